@@ -18,7 +18,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.basis import size_of, tails
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
-from pinnwright.cells.sizes import cell_norms
+from pinnwright.cells.sizes import norms_of
 from pinnwright.cells.system import System
 from pinnwright.problem.law import at_eigenvalue
 
@@ -45,6 +45,12 @@ def extrapolation(first: Array, second: Array) -> Array:
     return np.clip(ratio / np.maximum(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST)
 
 
+def random_series(rng: np.random.Generator, shape: tuple[int, ...], first: Array | int) -> Array:
+    """Return the coefficients of random polynomials with a mean square of 1, which are zero before the `first`."""
+    found = rng.standard_normal(shape) * (np.arange(shape[-1]) >= first)
+    return found / np.linalg.norm(found, axis=-1, keepdims=True)
+
+
 class Fit(NamedTuple):
     """The solution of one system, as a stack of one state; or its modes, with some to spare."""
 
@@ -58,16 +64,18 @@ class Fit(NamedTuple):
 
     @property
     def on_cells(self) -> Array:
-        return self.system.parts(self.states)[0]
+        return self.system.on_cells(self.states)
+
+    def on(self, system: System) -> Array:
+        """Return the (states, cells, unknowns, m) projections on another system's cells, which its own hold."""
+        return system.space.transferred(self.system.space, self.on_cells.swapaxes(0, 1)).swapaxes(0, 1)
 
     def wall_gradients(self, count: int | None = None) -> Array:
         """(cells, states, unknowns, d, m), for the first states."""
-        found, parameters = [], dict(self.system.parameters)
+        found = []
         for i, state in enumerate(self.states[:count]):
-            if self.eigenvalues is not None:
-                self.system.parameters |= at_eigenvalue(self.eigenvalues[i])
-            found.append(wall_gradients(self.system, state))
-        self.system.parameters = parameters
+            with self.system.given({} if self.eigenvalues is None else at_eigenvalue(self.eigenvalues[i])):
+                found.append(wall_gradients(self.system, state))
         return np.stack(found, axis=1)
 
 
@@ -100,26 +108,19 @@ class Estimate:
     # (wanted, states): how much of each other mode a mode may hold; NaN if any amount.
     impurities: Array = None
 
-    def _relative(self, on_cells: Array) -> Array:
-        return np.nan_to_num(cell_norms(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
-
-    def against(self, other: Fit, mixing: Array, on_cells: Array) -> Lower:
-        """Return the estimate with its distance to another fit.
-
-        `on_cells` are the other fit's states, projected on this one's space.
-        """
-        differences = self.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
-        return Lower(other, mixing, differences, self._relative(differences))
+    def relative(self, on_cells: Array) -> Array:
+        """Return the (wanted, user's unknowns) norms of some differences, over the sizes."""
+        return np.nan_to_num(norms_of(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
 
     @cached_property
     def prediction(self) -> float:
-        return float(self._relative(self.fit.system.parts(self.predicted)[0]).max())
+        return float(self.relative(self.fit.system.on_cells(self.predicted)).max())
 
     @cached_property
     def layer_squares(self) -> Array:
         """(cells,): each one's part in the square of the relative error that those layers would be."""
-        volumes, count = self.fit.system.space.volumes, self.sizes.shape[1]
-        return (self.layers[..., :count] / self.sizes**2).sum(axis=2).max(axis=1) * volumes / volumes.sum()
+        shares, count = self.fit.system.space.shares, self.sizes.shape[1]
+        return (self.layers[..., :count] / self.sizes**2).sum(axis=2).max(axis=1) * shares
 
     @property
     def in_layers(self) -> float:
@@ -200,8 +201,7 @@ class Estimate:
         local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY
         local = np.maximum(local * peaking[:, None, None, None], np.sqrt(self.layers)[..., None])
         for first in (1, top):
-            noise = rng.standard_normal(own.shape) * (np.arange(space.cell_size) >= first)
-            errors.append(local * noise / np.linalg.norm(noise, axis=-1, keepdims=True))
+            errors.append(local * random_series(rng, own.shape, first))
             wall_errors.append(0 * gradients)
         if np.any(self.impurities):
             shares = self.impurities / BAR_SAFETY

@@ -35,7 +35,6 @@ DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in it
 THIN = 2.0  # times a cell's steepness: the rate of decay past which a wall's layer is too thin for its polynomials
 # Of the share of its volume that a rule misses: what that does to the solution in a cell, at most.
 MISFIT_SHARE = 0.3
-SLIVER = 1e-3  # of its tile
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
@@ -43,12 +42,14 @@ TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
 FEW_LEVELS = 2  # at a corner that may be harmless; and where each new level costs Newton's method a step
 # By dimension, the share of the goal that may stay in the cells that are not split.
-LEFT = {
-    1: 0.15,
-    2: 0.2,
-    3: 0.45,
-}
+LEFT = {1: 0.15, 2: 0.2, 3: 0.45}
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
+
+
+def marked(errors: Array, left: float) -> Array:
+    """Mark the fewest cells that leave no more than so much error in the others, by Dörfler's rule."""
+    order = np.argsort(errors)
+    return np.isin(np.arange(len(errors)), order[np.cumsum(errors[order]) > left])
 
 
 class Roughness:
@@ -84,7 +85,7 @@ class Roughness:
 
         The components of a vector share theirs.
         """
-        found = np.zeros(self.system.parts(states)[0].shape[:-1])
+        found = np.zeros(self.system.on_cells(states).shape[:-1])
         for terms in self.system.batches:
             cells, (top, slopes, jumps) = terms.batch.cells, self._parts(terms.batch, states)
             energy = ((slopes**2).sum(axis=-1) * self._stiffness[cells]).sum(axis=2)
@@ -106,8 +107,7 @@ class Roughness:
                 own = -jumps @ batch.traces
                 own[..., self._top :] += (slopes @ batch.slopes[:, :, : self._top, self._top :]).sum(axis=2)
                 on_cells[:, batch.cells] = own
-                by_slot = jumps.reshape(*jumps.shape[:3], -1, space.slot_size).swapaxes(2, 3)
-                np.add.at(on_slots.swapaxes(0, 1), batch.halves // 2, np.moveaxis(by_slot, 0, 2))
+                np.add.at(on_slots.swapaxes(0, 1), batch.halves // 2, np.moveaxis(space.by_slot(jumps), 0, 2))
         return found
 
 
@@ -115,7 +115,7 @@ class Roughness:
 class Indicators:
     """The error indicators of some states of one system, which are the solution or the modes.
 
-    `sizes` are those of the user's unknowns. `ends` are the states' layers, if they meet the problem's conditions.
+    `sizes` are those of the user's unknowns. Only states that meet the problem's conditions have layers at their ends.
     """
 
     system: System
@@ -123,10 +123,11 @@ class Indicators:
     sizes: Array
     partition: Partition
     corners: Corners
-    ends: EndLayers | None = None
+    has_ends: bool = True
 
     def __post_init__(self) -> None:
         self.mesh, self._form = self.system.space.mesh, Roughness(self.system)
+        self.ends = EndLayers(self.system, self.states, self.has_ends)
 
     @cached_property
     def _factors(self) -> Array:
@@ -135,18 +136,7 @@ class Indicators:
         found = np.full(len(self.mesh.tiles), SMOOTH_SHARE)
         gains = (degree / (degree - 1)) ** (4 * self.corners.powers[corners]) - 1
         np.maximum.at(found, cells, CORNER_SHARE / gains)
-        return found * ~self._is_sliver
-
-    @property
-    def _is_sliver(self) -> Array:
-        """Whether a cell is a thin wedge along a face, which it follows. Its highest degree is next to arbitrary."""
-        mesh = self.mesh
-        on_faces = np.bincount(
-            mesh.sides.ravel(), mesh.faces.sums(mesh.faces.weights).repeat(2), len(mesh.tiles)
-        )
-        on_walls = np.bincount(mesh.walls.owners, mesh.walls.weights, len(mesh.tiles))
-        is_thin = mesh.inside.sums(mesh.inside.weights) < SLIVER * mesh.tree.widths[mesh.tiles].prod(axis=1)
-        return is_thin & (on_walls / 2 < on_faces) & (on_faces < 2 * on_walls) & (mesh.dim > 1)
+        return found
 
     @property
     def peaking(self) -> Array:
@@ -164,7 +154,7 @@ class Indicators:
 
     def loads(self) -> Array:
         """Return for each state a load whose response is like its error."""
-        return self._form.loads(self.states, self._factors) + (self.ends.loads() if self.ends else 0.0)
+        return self._form.loads(self.states, self._factors) + self.ends.loads()
 
     @cached_property
     def layers(self) -> Array:
@@ -179,25 +169,18 @@ class Indicators:
         for i, state in enumerate(self.states):
             for terms, local in zip(system.batches, system.locals_of(state), strict=True):
                 cells, halves = terms.batch.cells, terms.batch.halves
-                depths = DEPTH / system.penalties.steepness(
-                    cells.repeat(halves.shape[1]), space.facings[halves.ravel()]
-                )
-                weights = np.nan_to_num(space.areas[halves] * depths.reshape(halves.shape), posinf=0)
-                found[cells, i] = (local.jumps**2 @ weights.repeat(space.slot_size, axis=1)[..., None])[
-                    ..., 0
-                ]
-                if (walls := terms.walls) and walls.has_steps:
+                sides = cells.repeat(halves.shape[1]), space.facings[halves.ravel()]
+                depths = DEPTH / system.penalties.steepness(*sides).reshape(halves.shape)
+                weights = np.nan_to_num(space.areas[halves] * depths, posinf=0)
+                found[cells, i] = np.einsum("gh,ghjk->gj", weights, space.by_slot(local.jumps) ** 2)
+                if walls := terms.walls:
                     weights = DEPTH * walls.wall.weights / walls.steepness
-                    found[walls.cells, i] += (weights[:, None] @ local.steps**2)[:, 0]
+                    squares = local.steps**2 + self._heights(walls, local, system.parameters_of(state)) ** 2
                     # A slope that misses by s leaves out a layer of height s × depth.
                     for plate in system.plates:
-                        heights = local.steps[..., plate.slope] / walls.steepness
-                        found[walls.cells, i, plate.unknown] += (weights * heights**2).sum(axis=1)
-                if walls and walls.multiples.any():
-                    weights = DEPTH * walls.wall.weights / walls.steepness
-                    heights = self._heights(walls, local, system.parameters_of(state))
-                    found[walls.cells, i] += (weights[:, None] @ heights**2)[:, 0]
-        squares = (system.parts(self.states)[0] ** 2).sum(axis=3).swapaxes(0, 1)
+                        squares[..., plate.unknown] += (local.steps[..., plate.slope] / walls.steepness) ** 2
+                    found[walls.cells, i] += (weights[:, None] @ squares)[:, 0]
+        squares = (system.on_cells(self.states) ** 2).sum(axis=3).swapaxes(0, 1)
         misfits = (MISFIT_SHARE * self.mesh.misfits[:, None, None]) ** 2 * squares
         return found * (system.equations.orders >= 2) / space.volumes[:, None, None] + misfits
 
@@ -206,9 +189,10 @@ class Indicators:
 
         A layer of unit height carries √(stiffness × reaction), or the speed of a drift.
         """
-        lacking = (walls.multiples @ walls.conditions(walls.jets(local.series), parameters)[..., None])[
-            ..., 0
-        ]
+        if not walls.multiples.any():
+            return 0.0
+        misses = walls.conditions(walls.jets(local.series), parameters)
+        lacking = (walls.multiples @ misses[..., None])[..., 0]
         stiffness = np.abs(walls.stiffness.diagonal(axis1=2, axis2=3))
         reaction = self.system.coefficients.reaction[walls.cells].diagonal(axis1=1, axis2=2).clip(0)
         carried = walls.penalties + np.sqrt(stiffness * reaction[:, None])
@@ -218,24 +202,20 @@ class Indicators:
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""
         found = np.sqrt(self._roughness * self._form.of(adjoints)).sum(axis=2) * self._factors
-        found += self.ends.errors(adjoints) if self.ends else 0.0
+        found += self.ends.errors(adjoints)
         return np.nan_to_num(found / found.sum(axis=1, keepdims=True))
 
     @cached_property
     def _shapes(self) -> tuple[Array, Array]:
         """(cells, d): how rough each cell is along each axis, and how far toward the upper side its roughness lies."""
         space, parts = self.system.space, []
-        tail, on_cells = size_of(space.degree - 2, space.dim), self.system.parts(self.states)[0]
+        tops = self.system.on_cells(self.states)[:, :, : self.sizes.shape[1]] / self.sizes[:, None, :, None]
+        tops[..., : size_of(space.degree - 2, space.dim)] = 0
+        tops = tops.swapaxes(0, 1).reshape(len(space.volumes), -1, space.cell_size)
         for batch in space.batches:
-            own = (on_cells[:, batch.cells, : self.sizes.shape[1]] / self.sizes[:, None, :, None]).swapaxes(
-                0, 1
-            )
-            own[..., :tail] = 0
-            own = own.reshape(len(batch.cells), -1, space.cell_size)
-            widths = np.ptp(batch.points, axis=1)
-            rough = ((own[:, None] @ transposed(batch.slopes)) ** 2).sum(axis=(2, 3)) * (
-                widths * space.frame.scale
-            ) ** 2
+            own, widths = tops[batch.cells], np.ptp(batch.points, axis=1)
+            slopes = own[:, None] @ transposed(batch.slopes)
+            rough = (slopes**2).sum(axis=(2, 3)) * (widths * space.frame.scale) ** 2
             squares = (batch.at_points(own) ** 2).sum(axis=1) * batch.shares
             offsets = np.nan_to_num(squares / squares.sum(axis=1, keepdims=True)) - batch.shares
             parts.append(np.stack([rough, 2 * (offsets[:, None] @ batch.points)[:, 0] / widths], axis=1))
@@ -245,8 +225,7 @@ class Indicators:
     @cached_property
     def singular(self) -> tuple[Array, Array]:
         """The pairs of a cell and a corner that it touches, and toward which it is rough."""
-        lows, highs = (ends[self.mesh.tiles] for ends in (self.mesh.tree.lows, self.mesh.tree.highs))
-        cells, corners = self.corners.touching(lows, highs, self.partition.touch)
+        cells, corners = self.corners.touching(*self.mesh.bounds, self.partition.touch)
         points, others = self.corners.ends[corners].swapaxes(0, 1)
         toward = self._shapes[1][cells] * np.sign(points - self.mesh.inner_points[cells]) * (points == others)
         is_rough = self.corners.is_strong[corners] | (toward.max(axis=1, initial=0) > TOWARD_CORNER)
@@ -257,25 +236,19 @@ class Indicators:
 
         `forced`, (cells, d), are axes that must be halved anyway.
         """
-        mesh, order = self.mesh, np.argsort(errors)
+        mesh, (rough, lean) = self.mesh, self._shapes
         left = max(LEFT[mesh.dim], LEAST_LEFT[mesh.dim] * errors.sum())
-        marked = order[np.cumsum(errors[order]) > left]
-        rough, lean = self._shapes
+        is_marked = marked(errors, left)
         shares = np.where(np.abs(lean) > TOWARD_SIDE, np.where(lean < 0, GRADING, 1 - GRADING), 0.5)
-        is_split = np.zeros(rough.shape, bool)
-        is_split[marked] = rough[marked] >= ALSO_SPLIT * rough[marked].max(axis=1, keepdims=True)
+        is_split = is_marked[:, None] & (rough >= ALSO_SPLIT * rough.max(axis=1, keepdims=True))
 
-        cells, corners = (own[np.isin(self.singular[0], marked)] for own in self.singular)
-        ends = self.corners.ends[corners]
-        is_across, tiles = ends[:, 0] == ends[:, 1], mesh.tiles[cells]
+        cells, corners = self.singular
+        is_across = np.ptp(self.corners.ends[corners], axis=1) == 0
         is_graded = (is_split[cells] & is_across).any(axis=1)
-        cells, corners, ends, is_across, tiles = (
-            own[is_graded] for own in (cells, corners, ends, is_across, tiles)
-        )
-        is_split[cells] = False
-        if self.ends:
-            ways = self.ends.ways * np.isin(np.arange(len(errors)), np.setdiff1d(marked, cells))[:, None]
-            is_split, shares = is_split | (ways != 0), np.where(ways, 0.5 + ways * (0.5 - GRADING), shares)
+        cells, corners, is_across = (own[is_graded] for own in (cells, corners, is_across))
+        ends, tiles, ways = self.corners.ends[corners], mesh.tiles[cells], self.ends.ways * is_marked[:, None]
+        is_split[cells], ways[cells] = False, 0
+        is_split, shares = is_split | (ways != 0), np.where(ways, 0.5 + ways * (0.5 - GRADING), shares)
         shares = np.where(forced, 0.5, np.where(is_split, shares, np.nan))
         by_tile = np.full(mesh.tree.lows.shape, np.nan)
         np.fmax.at(by_tile, mesh.tiles, shares)
@@ -283,7 +256,7 @@ class Indicators:
         if not len(cells):
             return tree
 
-        gains = np.minimum(errors[cells] * len(marked), errors.sum()) / left
+        gains = np.minimum(errors[cells] * is_marked.sum(), errors.sum()) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.partition.stretch * is_across).max(axis=1)
         most = np.where(

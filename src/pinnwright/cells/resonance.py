@@ -7,17 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.penalties import Coefficients
-from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.walls import CANCELLED, VALUE, pseudoinverse
-from pinnwright.language.calculus import derivative, variations
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import ZERO, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
-from pinnwright.language.ranges import ranges_of
 from pinnwright.problem.law import EIGENVALUE
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
@@ -32,14 +28,10 @@ ITERATIONS = 2
 def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Array:
     """(cells, d): the axes along which a cell is too wide for the waves that a reaction or a wall feeds."""
     space, mesh = system.space, system.space.mesh
-    locals_ = [terms.local(*system.parts(state)[:2]) for terms in system.batches]
-    slopes = [terms.slopes(own.jets, parameters) for terms, own in zip(system.batches, locals_, strict=True)]
-    own = Coefficients.of(space, slopes)
+    own = Coefficients.of(space, system.linearised(state, parameters))
     constant, second, fourth = np.moveaxis(own.symbols, 2, 0)
-    is_plate = fourth > 0
-    squares = np.where(is_plate, np.maximum(-second / fourth, np.sqrt((-constant / fourth).clip(0))), 0).max(
-        axis=1
-    )
+    of_plates = np.maximum(-second / fourth, np.sqrt((-constant / fourth).clip(0)))
+    squares = np.where(fourth > 0, of_plates, 0).max(axis=1)
     is_stiff = (system.equations.orders == 2) & (second > 0).any(axis=(0, 2))
     for axis in range(space.dim if is_stiff.any() else 0):
         ratios = own.reaction[:, is_stiff][..., is_stiff] / second[:, is_stiff, axis, None]
@@ -66,22 +58,10 @@ def _trapped(system: System, coefficients: Coefficients, widths: Array) -> Array
     The symmetric part of -kΔu + b·∇u + cu has the reaction c - div(b)/2. Where that is negative and b vanishes, only
     diffusion against the drift ties u to the walls, so the response is exponentially large. A wide cell hides that.
     """
-    space, laws, inside = system.space, system.equations.laws, system.space.mesh.inside
-    found, box = np.zeros(widths.shape), laws.setting.user_box[:, None]
-    for e in np.flatnonzero(np.array(laws.orders) == 2).tolist() if laws.has_drift else ():
-        law, axes = laws.laws[e], range(space.dim)
-        slopes = variations(law.source)
-        of_source = [slopes.get(Partial(e, (axis,)), ZERO) for axis in axes]
-        of_flux = [variations(flux).get(Partial(e, ()), ZERO) for flux in law.flux]
-        parts = [*of_source, *of_flux]
-        is_given = not any(own.degree or own.ops & {"parameter", "nonlocal"} for own in parts)
-        if not (is_given and any(own.free for own in parts) and np.isfinite(ranges_of(parts, *box)).all()):
-            continue
-        points, cells = space.frame.to_user(inside.points), inside.owners
-        speeds = np.column_stack([values(of_source[axis] - of_flux[axis], points) for axis in axes])
-        rises = np.column_stack(
-            [values(derivative(of_source[axis] + of_flux[axis], axis), points) for axis in axes]
-        )
+    found, inside = np.zeros(widths.shape), system.space.mesh.inside
+    for e, drift in system.equations.given_drifts.items():
+        points, cells = system.space.frame.to_user(inside.points), inside.owners
+        speeds, rises = (np.column_stack([values(node, points) for node in own]) for own in drift)
         gains = rises.sum(axis=1) / 2 - coefficients.reaction[cells, e, e]
         is_still = np.abs(speeds) <= NEAR_REST * rises * widths[cells]
         squares = np.minimum(gains[:, None], rises) / coefficients.stiffness[cells, e]
@@ -94,13 +74,12 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
 
     One that only cancels a drift, as a wall with no total flux does, lets in nothing.
     """
-    space, found = system.space, np.zeros(len(system.space.volumes))
-    for terms in system.batches:
-        if (walls := terms.walls) and walls.multiples.any():
-            jets = walls.jets(terms.local(*system.parts(state)[:2]).within)
+    found = np.zeros(len(system.space.volumes))
+    for walls, jets in system.on_walls(state):
+        if walls.multiples.any():
             slopes = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
-            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ slopes
-            taken, carried = walls.multiples @ slopes, walls.drifts(jets, parameters)
+            rates = pseudoinverse(walls.stiffness) @ walls.multiples @ slopes
+            taken, carried = walls.multiples @ slopes, walls.outflow_matrices(jets, parameters, 0)
             is_fed = (taken - carried + CANCELLED * np.abs(carried)).diagonal(axis1=2, axis2=3) < 0
             is_fed |= carried.diagonal(axis1=2, axis2=3) == 0
             found[walls.cells] = -(rates.diagonal(axis1=2, axis2=3) * is_fed).min(axis=(1, 2), initial=0.0)
@@ -119,7 +98,7 @@ def is_anchored(system: System, state: Array) -> bool:
     reactions, stiffness = symbols[:, 0, 0, 0], symbols[:, 0, 1]
     is_fed = fed_at_walls(system, state, system.parameters_of(state)) + fed_at_joins(system, state) > 0
     is_tied = reactions > 0
-    for walls in filter(None, (terms.walls for terms in system.batches)):
+    for walls, _ in system.on_walls(state):
         is_tied[walls.cells] |= walls.slopes[VALUE].any(axis=(1, 2)) if VALUE in walls.slopes else False
     parts = space.mesh.connected(space.mesh.sides)
     is_damped = (reactions >= 0).all() and (stiffness > 0).all() and not is_fed.any()
@@ -130,7 +109,7 @@ def fed_at_joins(system: System, state: Array) -> Array:
     """(cells,): the steepness of a mode that a sheet or a condition on a jump feeds."""
     found, locals_ = np.zeros(len(system.space.volumes)), system.locals_of(state) if system.joins else []
     for join in system.joins:
-        np.maximum.at(found, join.cells, join.fed(system.join_rows(join, state, locals_)))
+        np.maximum.at(found, join.cells, join.fed(join.rows(locals_, system.parameters_of(state))))
     return found
 
 
@@ -140,9 +119,7 @@ def feedback(system: System, state: Array) -> Array:
     in_conditions = set(leaves_in([own.node for own in system.equations.laws.conditions]))
     for leaf, own in system.nonlocal_terms.items():
         if leaf not in in_conditions:
-            driven, read = (
-                system.parts(each)[0] for each in (system.nudged(leaf, state), system.slopes_of(own, state))
-            )
+            driven, read = map(system.on_cells, (system.nudged(leaf, state), system.slopes_of(own, state)))
             found += np.einsum("cem,cjm,c->ej", driven, read, 1 / system.space.volumes)
     return np.nan_to_num(found, posinf=0, neginf=0)
 
@@ -155,44 +132,33 @@ class WeakestMode(NamedTuple):
     response: Array  # the state that this source causes
     adjoint: Array
     is_rounding: bool  # whether its energy is lost in the rounding of the terms that it is summed from
-
-
-def load_of(system: System, source: Array) -> Array:
-    """The load of a source with (..., cells, unknowns, m) coefficients."""
-    found = np.zeros((*source.shape[:-3], system.size))
-    system.parts(found)[0][:] = source * system.space.volumes[:, None, None]
-    return found
-
-
-def mode_weights(system: System, state: Array, tol: float) -> tuple[Array, Array]:
-    """The factors that make each unknown's values, and its law's sources, pure numbers. A pressure has none."""
-    count, volumes = system.equations.laws.setting.count, system.space.volumes
-    sizes, orders = np.ones(system.space.unknowns), system.equations.orders
-    sizes[:count] = sizes_of(system, state, tol)
-    is_counted = (np.arange(len(sizes)) < count) & (orders > 0)
-    terms = (volumes / volumes.sum()) @ system.coefficients.magnitudes.diagonal(axis1=1, axis2=2)
-    return (is_counted / sizes)[:, None], (is_counted * terms * sizes)[:, None]
+    weights: Array  # (unknowns, 1): the factors that make the unknowns' values pure numbers
 
 
 def mean_square_root(system: System, on_cells: Array) -> float:
-    volumes = system.space.volumes
-    return float(np.sqrt(volumes @ (on_cells**2).sum(axis=(1, 2)) / volumes.sum()))
+    return float(np.sqrt(system.space.shares @ (on_cells**2).sum(axis=(1, 2))))
 
 
-def weakest_mode(
-    system: System, inverse: Inverse, weights: tuple[Array, Array], rng: np.random.Generator
-) -> WeakestMode:
-    """Find the mode that the inverse amplifies most, by the power method."""
-    of_values, of_sources = weights
-    shape = np.zeros(system.parts(np.zeros(system.size))[0].shape)
+def weakest_mode(system: System, inverse: Inverse, sizes: Array, rng: np.random.Generator) -> WeakestMode:
+    """Find the mode that the inverse amplifies most, by the power method. `sizes` are the user's unknowns'.
+
+    Values and sources are made pure numbers, but for those of a pressure, which are left out.
+    """
+    is_counted = (np.arange(system.space.unknowns) < len(sizes)) & (system.equations.orders > 0)
+    sizes = np.pad(sizes, (0, len(is_counted) - len(sizes)), constant_values=1.0)
+    of_values = (is_counted / sizes)[:, None]
+    of_sources = (is_counted * system.coefficients.magnitudes.diagonal() * sizes)[:, None]
+    shape = np.zeros(system.space.shape)
     shape[..., : 1 + system.space.dim] = 1 + rng.standard_normal((*shape.shape[:2], 1 + system.space.dim))
     for _ in range(ITERATIONS):
-        adjoint = inverse(load_of(system, of_values * shape), transpose=True)
-        shape = of_sources * system.parts(adjoint)[0]
+        adjoint = inverse(system.load_of(of_values * shape), transpose=True)
+        shape = of_sources * system.on_cells(adjoint)
         source = of_sources * shape / (mean_square_root(system, shape) or 1.0)
-        response = inverse(load_of(system, source))
-        shape = of_values * system.parts(response)[0]
+        response = inverse(system.load_of(source))
+        shape = of_values * system.on_cells(response)
     products = np.abs(system.parts(response)[1] * system.parts(adjoint)[1]).sum(axis=2).repeat(2, axis=0)
     terms = (system.space.areas @ (system.penalties.by_half * products)).sum()
-    is_rounding = abs(adjoint @ load_of(system, source)) < ENERGY_ROUNDING * terms
-    return WeakestMode(mean_square_root(system, shape), source, response, adjoint, bool(is_rounding))
+    is_rounding = abs(adjoint @ system.load_of(source)) < ENERGY_ROUNDING * terms
+    return WeakestMode(
+        mean_square_root(system, shape), source, response, adjoint, bool(is_rounding), of_values
+    )

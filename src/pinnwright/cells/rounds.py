@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.answers import functionals_of
 from pinnwright.cells.data_audit import DataAudit, Unseen
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.estimate import SAFETY, Estimate
-from pinnwright.cells.functionals import Functional
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import PHASE, WeakestMode
 from pinnwright.cells.space import Space
-from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import MARGIN, Run
@@ -27,6 +25,7 @@ from pinnwright.problem.compatibility import clashes_of
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.partition import Partition
 from pinnwright.problem.problem import Problem
+from pinnwright.verification.stops import Reason
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
 # still hold a rigid motion on each face, or in a plate a shear.
@@ -66,7 +65,7 @@ class Context:
 
     @cached_property
     def corners(self) -> Corners:
-        return Corners.of(self.partition, max(self.problem.laws.orders))
+        return Corners.of(self.partition, max(self.equations.laws.orders))
 
     @cached_property
     def mesher(self) -> Mesher:
@@ -83,14 +82,6 @@ class Context:
     @cached_property
     def audit(self) -> DataAudit:
         return DataAudit(self.equations, self.run.tol, lambda: self.problem.features)
-
-    @cached_property
-    def functionals(self) -> list[Functional]:
-        return (
-            []
-            if self.problem.pencil or self.problem.setting.timed
-            else functionals_of(self.problem.questions.values())
-        )
 
     @cached_property
     def clashes(self) -> Array:
@@ -173,6 +164,7 @@ class Round:
     answers: Array = field(default_factory=lambda: np.zeros((0, 1)))
     weakest: WeakestMode | None = None
     unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
+    reason: Reason = ""  # why the refinement ended short of its goal, if this is its best round
 
     @property
     def error_shares(self) -> Array:
@@ -206,5 +198,5 @@ class Round:
         assert self.weakest is not None
         system, adjoint = self.estimate.fit.system, self.weakest.adjoint
         loads = system.residual(np.zeros(system.size))
-        of_mode, of_load = (np.linalg.norm(system.parts(own)[0], axis=2).ravel() for own in (adjoint, loads))
+        of_mode, of_load = (np.linalg.norm(system.on_cells(own), axis=2).ravel() for own in (adjoint, loads))
         return float(abs(adjoint @ loads) / ((of_mode + APART * of_mode.max()) @ of_load or 1.0))

@@ -22,9 +22,8 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.cells.basis import boxes_round, differentiation, exponents, legendre, size_of
+from pinnwright.cells.basis import CutBases, boxes_round, differentiation, exponents, legendre, size_of
 from pinnwright.cells.batches import Batch, BatchWalls, grouped, transposed
-from pinnwright.cells.cut_bases import CutBases
 from pinnwright.cells.dissection import costs_of, dissected
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.mesh import Mesh
@@ -50,6 +49,7 @@ class _Halves(NamedTuple):
     bent: dict[int, Array]  # the (d, k, q) lifts on curved faces
     areas: Array
     facings: Array
+    order: Array  # all the halves, by their cells
 
 
 class Space:
@@ -66,16 +66,17 @@ class Space:
         is_full: bool,
         unknowns: int,
         is_parted: Array,
-        cut_bases: CutBases,
+        bases: CutBases,
     ):
         self.mesh, self.frame, self.degree, self.unknowns = mesh, frame, degree, unknowns
-        self.dim, self.is_parted, self._cut_bases = mesh.dim, is_parted, cut_bases
+        self.dim, self.is_parted, self._cut_bases = mesh.dim, is_parted, bases
         self.face_degree = degree if is_full else degree - 1
         self.cell_size = size_of(degree, self.dim)  # m
         self.gradient_size = size_of(self.face_degree, self.dim)  # q
         self.slot_size = size_of(self.face_degree, self.dim - 1)  # k
         self.jacobian = float(frame.scale.prod())
         self.volumes = mesh.inside.sums(mesh.inside.weights) * self.jacobian
+        self.shares = self.volumes / self.volumes.sum()
 
         self.pieces = np.where(mesh.is_curved, CURVED_SLOTS, 1)  # the slots of one side of each face
         counts = self.pieces * (1 + is_parted)
@@ -84,11 +85,23 @@ class Space:
         self.sides = mesh.sides[self.slot_faces]
         self.fronts = dissected(mesh.inner_points, self.sides, unknowns * self.slot_size)
         self.slot_counts = np.bincount(self.sides.ravel(), minlength=len(mesh.tiles))
+        self.shape = len(self.volumes), unknowns, self.cell_size  # of the cells' part of a state
+        self._slots_shape = len(self.sides) + 1, unknowns, self.slot_size
+        self.size = int(np.prod(self.shape))  # the number of basis functions on cells
+        self.state_size = self.size + int(np.prod(self._slots_shape))  # but for any border
 
-    @property
-    def size(self) -> int:
-        """The number of basis functions on cells."""
-        return self.unknowns * self.cell_size * len(self.mesh.tiles)
+    def parts(self, state: Array) -> tuple[Array, Array, Array]:
+        """Views of the cells', the slots' and the border's parts of a state, or of each of a stack of them."""
+        leading, first, second = state.shape[:-1], self.size, self.state_size
+        return (
+            state[..., :first].reshape(*leading, *self.shape),
+            state[..., first:second].reshape(*leading, *self._slots_shape),
+            state[..., second:],
+        )
+
+    def by_slot(self, values: Array) -> Array:
+        """Return (..., unknowns, h·k) values on a cell's slots as (..., h, unknowns, k)."""
+        return values.reshape(*values.shape[:-1], -1, self.slot_size).swapaxes(-3, -2)
 
     @cached_property
     def costs(self) -> tuple[float, float]:
@@ -224,7 +237,7 @@ class Space:
                     bent |= zip(halves.ravel().tolist(), by_slot, strict=True)
                 else:
                     spreads[halves[:, 0]] = normals[:, 0] * scales[:, None]
-        return _Halves(traces, spreads, bent, areas, facings)
+        return _Halves(traces, spreads, bent, areas, facings, np.argsort(self.sides.ravel(), kind="stable"))
 
     @property
     def areas(self) -> Array:
@@ -239,10 +252,6 @@ class Space:
         """Return the mean outer product of the normals, on each side of each slot."""
         return self._tables[2]
 
-    @cached_property
-    def _halves_by_cell(self) -> tuple[Array, Array]:
-        return np.argsort(self.sides.ravel(), kind="stable"), np.cumsum(self.slot_counts) - self.slot_counts
-
     def _batch(self, cells: Array, tables: _Halves) -> Batch:
         """Build the tables of a batch of cells."""
         clock.check()
@@ -250,7 +259,7 @@ class Space:
         points, weights, _ = mesh.inside.padded(cells)
         is_boxes = cells[0] < mesh.boxes
         values = box_table(self.degree, self.dim, mesh.count) if is_boxes else self.table(cells, points)
-        order, starts = self._halves_by_cell
+        order, starts = tables.order, np.cumsum(self.slot_counts) - self.slot_counts
         steps = np.arange(self.slot_counts[cells].max())
         is_own = steps < self.slot_counts[cells, None]
         halves = np.where(is_own, np.append(order, 0)[starts[cells, None] + steps * is_own], len(order))
@@ -278,9 +287,7 @@ class Space:
     def in_legendre(self, coefficients: Array) -> Array:
         """(cells, ..., m) coefficients, as those of the Legendre series on each cell's box."""
         found, boxes = coefficients.copy(), self.mesh.boxes
-        cut = coefficients[boxes:].reshape(
-            len(found) - boxes, coefficients[0].size // self.cell_size, self.cell_size
-        )
+        cut = coefficients.reshape(len(found), -1, self.cell_size)[boxes:]
         found[boxes:] = (cut @ transposed(self._bases[2])).reshape(found[boxes:].shape)
         return found
 
@@ -308,10 +315,8 @@ class Space:
 
     def transferred(self, other: Space, coefficients: Array) -> Array:
         """The projection of (cells, ..., m) coefficients of another space, whose cells hold these."""
-        holders, size = (
-            other.mesh.atlas.locate(self.mesh.inner_points)[0],
-            min(self.cell_size, other.cell_size),
-        )
+        holders = other.mesh.atlas.locate(self.mesh.inner_points)[0]
+        size = min(self.cell_size, other.cell_size)
         flat = coefficients.reshape(len(coefficients), -1, other.cell_size)
         found = np.zeros((len(holders), flat.shape[1], self.cell_size))
         found[..., :size] = other.in_legendre(flat * (np.arange(other.cell_size) < size))[holders, :, :size]
@@ -333,3 +338,9 @@ class Space:
         for batch, part in zip(self.batches, parts, strict=True):
             found[batch.cells] = part
         return found
+
+    @cached_property
+    def places(self) -> Array:
+        """(cells, 2): each one's batch, and its row there."""
+        pairs = [[(i, row) for row in range(len(batch.cells))] for i, batch in enumerate(self.batches)]
+        return self.by_cell(list(map(np.array, pairs)))

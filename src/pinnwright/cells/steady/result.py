@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.fluxes import accounts_of
+from pinnwright.cells.fluxes import accounts_of, flows_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.resonance import is_anchored
 from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
-from pinnwright.cells.steady.refinement import Outcome
 from pinnwright.cells.steady.vector_corners import are_clamped, div_curl_corners
-from pinnwright.cells.system import System
-from pinnwright.cells.tangents import wall_tangents
-from pinnwright.cells.terms import Terms
-from pinnwright.contract import MEAN_ZERO, OTHERS, Result, Tangents, WarmStart
+from pinnwright.cells.tangents import steady_tangents
+from pinnwright.contract import MEAN_ZERO, OTHERS, Result, WarmStart
 from pinnwright.errors import quote
 from pinnwright.fields.composite import together
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Node
 from pinnwright.networks.fitting.balance import MOST_LISTED
 from pinnwright.problem.balance_law import continued, tables_in
 from pinnwright.problem.jump_checks import across_jumps
@@ -83,9 +78,9 @@ TOO_SHARP = "{} is too sharp for the cells to follow."
 STRAY = "The equation's formula changes around {}, on a surface that could not be followed."
 
 
-def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) -> Result:
+def result_of(context: Context, best: Round, doubts: Sequence[str] = ()) -> Result:
     """Turn the best round into a result, with its error fields, doubts and notes."""
-    best, problem = outcome.best, context.problem
+    problem = context.problem
     found, space = best.estimate, best.estimate.fit.system.space
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
     field, spread = found.fields(context.rng, best.indicators.peaking)
@@ -98,10 +93,8 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         doubts = [*doubts, NEGATIVE]
     size = float(found.sizes[0, 0]) if problem.is_linear_scalar else 1.0
     is_zero = not (found.fit.states.any() or found.fit.unsolved)
-    inside, worst = (
-        space.mesh.inside,
-        problem.setting.describe(space.mesh.inner_points[best.error_shares.argmax()]),
-    )
+    worst = problem.setting.describe(space.mesh.inner_points[best.error_shares.argmax()])
+    inside = space.mesh.inside
     some = slice(None, None, 1 + len(inside.weights) // SURVEY)
     evidence = Evidence(
         error=0.0 if is_zero else found.error * size,
@@ -109,8 +102,8 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         uncertainty=Uncertainty(_by_unknown(spread, found.sizes.shape)),
         checks=[],
         basis=BASIS,
-        stopped=outcome.reason,
-        doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
+        stopped=best.reason,
+        doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, best, singularity)])),
         singularity=singularity,
         follows_seams=True,
         largest=f"The error comes most from around {worst}.",
@@ -125,25 +118,8 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         (*notes, *beyond_tables, *_notes(context, best)),
         evidence=evidence,
         warm_start=WarmStart(replace(best.plan, history=found.history), 0.0),
-        tangents=_tangents(context, found),
+        tangents=steady_tangents(found, context.run.directions) if context.run.directions else None,
     )
-
-
-def _tangents(context: Context, found: Estimate) -> Tangents | None:
-    directions, count = context.run.directions, context.problem.setting.count
-    fits = [found.fit, *(own.fit for own in found.lower if directions and directions.has_bars)]
-    if directions is None or any(fit.tangents is None for fit in fits):
-        return None
-
-    def sums(fit: Fit) -> Callable[[Array], Field]:
-        system, (state,), gradients = fit.system, fit.states, None
-        if not directions.finest.any():  # those of a function's many directions would be slow
-            gradients = np.stack(wall_tangents(system, state, fit.tangents, directions), axis=1)
-        on_cells = system.parts(np.vstack([state, fit.tangents]))[0]
-        bundle = system.space.field(np.moveaxis(on_cells, 0, 1), gradients)
-        return lambda weights: together(tuple(bundle[:, j].combined(weights) for j in range(count)))
-
-    return Tangents(tuple(map(sums, fits)))
 
 
 def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
@@ -151,9 +127,8 @@ def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
     return together(tuple(bundle[index] for index in np.ndindex(shape)))
 
 
-def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:
+def _doubts(context: Context, best: Round, singularity: Singularity | None) -> Iterator[str]:
     """Return a sentence for each reason why the estimate cannot be trusted."""
-    best = outcome.best
     system, mesh = best.estimate.fit.system, best.estimate.fit.system.space.mesh
     yield from context.problem.laws.doubts
     if best.unseen.axes.any():
@@ -167,9 +142,9 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     elif best.unsettled is not None and not singularity:
         is_sound = best.is_singular and is_anchored(system, best.estimate.fit.states[0])
         yield ILL_CONDITIONED if is_sound else SINGULAR if best.is_singular else UNSETTLED
-    if outcome.reason == "diverged" and best.estimate.error > SUSPECT:
+    if best.reason == "diverged" and best.estimate.error > SUSPECT:
         yield UNCONFIRMED
-    if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
+    if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.on_cells[0]).max() < TINY:
         yield TOO_SMALL
     if any(terms.is_undefined for terms in system.batches):
         yield UNDEFINED
@@ -180,77 +155,42 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
         yield POINT_LOAD
     for place in div_curl_corners(context, best.estimate.fit)[:1]:
         yield DIV_CURL.format(context.problem.setting.describe(place))
-    yield from stray_materials(context, mesh)
-    yield from missed_conditions(context, mesh)
+    yield from unseen_parts(context, mesh)
 
 
-def missed_conditions(context: Context, mesh: Mesh) -> Iterator[str]:
-    """A doubt, if the part on which some condition holds is so small that no wall has a point on it."""
-    boundary, walls = context.equations.border.boundary, mesh.walls
-    if len(boundary.conditions) > 1:
-        pairs = zip(boundary.conditions, boundary.cover(walls.points, walls.normals), strict=True)
+def unseen_parts(context: Context, mesh: Mesh) -> Iterator[str]:
+    """Yield a doubt if a cell holds a second material, and one if no wall has a point where some condition holds."""
+    inside, setting, volumes = mesh.inside, context.problem.setting, mesh.inside.sums(mesh.inside.weights)
+    is_stray = context.partition.materials(inside.points) != mesh.materials[inside.owners]
+    is_thick = volumes > STRAY_SHARE**2 * volumes.sum()
+    is_mixed = is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes)
+    yield from (STRAY.format(setting.describe(point)) for point in mesh.inner_points[is_mixed][:1])
+    boundary, typed = context.equations.border.boundary, context.problem.statement.boundary.conditions
+    may_hold_later = mesh.dim < setting.dim and any(own.test.depends_on(mesh.dim) for own in typed)
+    if len(boundary.conditions) > 1 and not may_hold_later:
+        pairs = zip(boundary.conditions, boundary.cover(mesh.walls.points, mesh.walls.normals), strict=True)
         missed = [own.text for own, holds in pairs if own.place == "boundary" and not holds.any()]
         yield from (MISSED_PART.format(quote(text)) for text in missed[:1])
 
 
-def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
-    """A doubt, if some cell holds another material besides its own."""
-    inside, setting, volumes = mesh.inside, context.problem.setting, mesh.inside.sums(mesh.inside.weights)
-    is_stray = context.partition.materials(inside.points) != mesh.materials[inside.owners]
-    is_thick = volumes > STRAY_SHARE**2 * volumes.sum()
-    if len(
-        stray := np.flatnonzero(is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes))
-    ):
-        yield STRAY.format(setting.describe(mesh.inner_points[stray[0]]))
-
-
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
     """A note for each table that the solution leaves only in specks, as at a singular corner. More is refused."""
-    statement, (system, (state, *_), *_) = context.problem.statement, best.estimate.fit
-    places: list[tuple[Node, int | None]] = [
-        (call, None) for call in tables_in([form.smooth for form in statement.equations])
-    ]
-    for i, own in enumerate(statement.boundary.conditions):
-        places += [(call, i) for call in tables_in([own.form.smooth])]
-    for call, condition in (place for place in places if not place[0].value[1]):
-        table, (weights, *arguments) = call.value[0], _sampled(system, state, call.args, condition)
-        lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
-        slack = (
-            BEYOND
-            * min(best.estimate.error, SUSPECT)
-            * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
-        )
-        is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
-        if weights @ is_beyond > max(SPECK, best.estimate.error) * weights.sum():
-            table.evaluate(arguments, ())  # which raises the table's own refusal
-        if is_beyond.any():
-            yield CONTINUED.format(quote(table.sheet.source), weights @ is_beyond / weights.sum())
-
-
-def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int | None) -> Array:
-    """The weights and some expressions at the points in the cells, or on the walls where a condition holds."""
-    laws, parameters = system.equations.laws, system.parameters_of(state)
-    expressions, found = (
-        Terms([nodes.substitute(continued(own), laws.reductions) for own in roots], system.space.frame),
-        [],
-    )
-    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
-        if condition is None:
-            weights = terms.batch.shares * terms.volumes[:, None]
-            values = expressions.values(expressions.data(terms.batch.points), local.jets, parameters)
-        elif walls := terms.walls:
-            wall, dim = walls.wall, system.space.dim
-            holds = laws.problem.boundary.cover(
-                wall.points.reshape(-1, dim), wall.unit_normals.reshape(-1, dim)
-            )
-            weights = wall.weights * holds[condition].reshape(walls.shape)
-            values = expressions.values(
-                expressions.data(wall.points, wall.normals), walls.jets(local.series), parameters
-            )
-        else:
-            continue
-        found.append(np.array(np.broadcast_arrays(weights, *values))[:, weights > 0])
-    return np.hstack(found)
+    (system, (state, *_), *_), error = best.estimate.fit, best.estimate.error
+    equations, laws = system.equations, system.equations.laws
+    for condition in (None, *laws.problem.boundary.conditions):
+        forms = [condition.form] if condition else context.problem.statement.equations
+        for call in (call for call in tables_in([form.smooth for form in forms]) if not call.value[1]):
+            expressions = [nodes.substitute(continued(own), laws.reductions) for own in call.args]
+            table, rule = call.value[0], equations.integral(expressions, condition).on(system.batches)
+            series = dict(zip(system.batches, (own.series for own in system.locals_of(state)), strict=True))
+            _, weights, arguments = rule.samples(series, system.parameters_of(state))
+            lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
+            slack = BEYOND * min(error, SUSPECT) * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
+            is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
+            if weights @ is_beyond > max(SPECK, error) * weights.sum():
+                table.evaluate(list(arguments), ())  # which raises the table's own refusal
+            if is_beyond.any():
+                yield CONTINUED.format(quote(table.sheet.source), weights @ is_beyond / weights.sum())
 
 
 def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str]]:
@@ -258,11 +198,8 @@ def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str
     problem = context.problem
     if problem.is_linear_scalar and not problem.unresolved:
         return [], []
-    middles = (mesh.faces.starts + mesh.faces.counts // 2)[
-        np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
-    ]
-    points, steps = mesh.faces.points[middles], ASIDE * mesh.faces.normals[middles]
-    sides = [points - steps, points + steps]
+    points, normals = mesh.faces.middles(mesh.is_interface)
+    sides = [points - ASIDE * normals, points + ASIDE * normals]
     if mesh.dim < problem.setting.dim:
         sides = [at_time(own, problem.setting, ORDINARY_TIME) for own in sides]
     return across_jumps(problem, *map(problem.frame.to_user, sides))
@@ -273,38 +210,27 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
 
     No solution exists if a source of the border must stay, or if the data excite a singular mode.
     """
-    fit, border = best.estimate.fit, context.equations.border
-    system, state = fit.system, fit.states[0]
-    if not best.is_singular and (
-        border.size == border.ends or not best.is_guarded or len(best.estimate.lower) < 2
-    ):
-        return None
+    found, border = best.estimate, context.equations.border
+    system, state = found.fit.system, found.fit.states[0]
     if best.is_singular:
         assert best.weakest is not None
-        share = best.excitation
+        share, own = best.excitation, system.coefficients
         # A drift can make a sound problem as ill-conditioned as a singular one, as at a turning point.
-        is_carried = (
-            system.coefficients.drift.diagonal(axis1=1, axis2=2).any()
-            or system.coefficients.drift_range.any()
-        )
+        is_carried = own.drift.diagonal(axis1=1, axis2=2).any() or own.drift_range.any()
         is_of_the_cells = best.weakest.amplification < SINGULAR_AMPLIFICATION
-        if is_carried or is_of_the_cells or not system.is_linear or UNEXCITED < share < EXCITED:
-            return None
-        if is_anchored(system, state):
+        is_unclear = is_carried or is_of_the_cells or not system.is_linear or UNEXCITED < share < EXCITED
+        if is_unclear or is_anchored(system, state):
             return None
         return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
-    amounts = system.parts(state)[2][border.ends :]
-    changes = np.max(
-        [
-            np.abs(amounts - own.fit.system.parts(own.fit.states[0])[2][border.ends :])
-            for own in best.estimate.lower
-        ],
-        axis=0,
-    )
-    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * changes)
+    if border.size == border.ends or not (best.is_guarded and found.is_confirmed):
+        return None
+    fits = found.fit, *(own.fit for own in found.lower)
+    amounts, *lower = (fit.system.parts(fit.states[0])[2][border.ends :] for fit in fits)
+    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * np.abs(amounts - np.array(lower)).max(axis=0))
     rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
     inexact = min(context.run.tol / 10, ROUNDED_DATA) + context.problem.setting.faceting
-    if not (unmatched > rounding + inexact * _data_sizes(best)).any():
+    sources, *flows = flows_of(system, state)
+    if not (unmatched > rounding + inexact * (np.abs(sources).sum(axis=0) + sum(flows))).any():
         return None
     is_level = len(amounts) == len(border.modes) == 1 and context.problem.is_linear_scalar
     sign = context.problem.equation.sign if is_level else 0.0
@@ -313,17 +239,13 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
 
 def _leans_on_a_point(best: Round) -> bool:
     """Whether a condition at a point takes a load. At order two that load fades as 1/log(h), and so never settles."""
-    system = best.estimate.fit.system
+    fit, system = best.estimate.fit, best.estimate.fit.system
     border = system.border
-    if (
-        not border.loads
-        or system.space.dim == 1
-        or system.plates
-        or best.estimate.fit.eigenvalues is not None
-    ):
+    if not border.loads or system.space.dim == 1 or system.plates or fit.eigenvalues is not None:
         return False
     is_load = np.arange(border.ends, border.size) >= border.size - border.loads
-    sizes = _data_sizes(best, has_sides=False) + WITHOUT_DATA * _term_sizes(best)
+    sources, through_walls, _ = flows_of(system, fit.states[0])
+    sizes = np.abs(sources).sum(axis=0) + through_walls + WITHOUT_DATA * _term_sizes(best)
     return bool((_unmatched(best, is_load) > max(best.estimate.error, ROUNDED_DATA) * sizes).any())
 
 
@@ -332,38 +254,18 @@ def _unmatched(best: Round, is_counted: Array) -> Array:
     system, state = best.estimate.fit.system, best.estimate.fit.states[0]
     without = state.copy()
     system.parts(without)[2][system.border.ends :] *= ~is_counted
-    return np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
+    return np.abs(system.on_cells(system.residual(without) - system.residual(state))[..., 0]).sum(axis=0)
 
 
 def _term_sizes(best: Round) -> Array:
     """For each law, the integral of its terms' sizes, if each unknown varied by its own size over the domain."""
     system, sizes = best.estimate.fit.system, best.estimate.sizes[0]
-    return (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[:, : len(sizes)] @ sizes
-
-
-def _data_sizes(best: Round, has_sides: bool = True) -> Array:
-    """For each law, the sum of the sizes of the cells' sources, and of the flows through their walls and sides."""
-    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
-    found, step = np.zeros(system.space.unknowns), system.space.slot_size
-    for batch, own in zip(
-        system.space.batches, system.local_residuals(state, system.locals_of(state)), strict=True
-    ):
-        found += np.abs(own.sources).sum(axis=0) + has_sides * np.abs(own.on_slots[..., ::step]).sum(
-            axis=(0, 2)
-        )
-        if batch.wall:
-            found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
-    return found
+    return system.space.volumes.sum() * system.coefficients.magnitudes[:, : len(sizes)] @ sizes
 
 
 def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
     problem, fit = context.problem, best.estimate.fit
-    if (
-        not problem.is_linear_scalar
-        or problem.setting.timed
-        or problem.laws.count > 1
-        or problem.laws.orders != (2,)
-    ):
+    if not problem.is_linear_scalar or problem.setting.timed or problem.laws.orders != (2,):
         return ()
     places, source, inflow, outflow = accounts_of(fit.system, fit.states[0])
     return tuple(
@@ -381,17 +283,14 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
         return
     if not (problem.laws.is_linear or problem.setting.timed):
         yield OTHERS
-    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
+    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.on_cells[0], found.weights)
     yield from free_mode_notes(context, is_nought)
 
 
 def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
     """Return notes on what may be added to the solution, and on the unknowns that are not judged as others are."""
-    problem, modes, names = (
-        context.problem,
-        context.free_modes,
-        np.array(context.problem.setting.component_names),
-    )
+    problem, modes = context.problem, context.free_modes
+    names = np.array(problem.setting.component_names)
     if len(modes) and problem.is_linear_scalar:
         yield MEAN_ZERO
     elif len(modes):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -11,27 +10,21 @@ from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms
 from pinnwright.cells.basis import exponents
 from pinnwright.cells.batches import transposed
-from pinnwright.cells.factor import Factor
-from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.factor import Factor, Inverse
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
 from pinnwright.cells.system import System
-from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters
-from pinnwright.cells.transient.lines import COUPLED_WORK, Lines, Solve, Stages
+from pinnwright.cells.terms import DIRECTIONS, Parameters
+from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.radau import Solve, Step
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Node, Partial
-from pinnwright.language.nonlocal_terms import leaves_in
+from pinnwright.language.nodes import Node
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 
 SAMPLES = 6  # points of each cell
 # An iteration takes as long as a factorisation would for this many operations: by the bytes that it reads, and besides.
 FLOPS_PER_BYTE, ITERATION_FLOPS = 1.5, 2e7
-
-
-def _columns(values: Array) -> Jets:
-    """Return the jets of the (..., unknowns, points) values of the unknowns."""
-    return lambda partial: values[..., partial.unknown, :]
 
 
 def _mass(terms: BatchTerms, capacities: dict[tuple[int, int], Array]) -> Array:
@@ -59,34 +52,32 @@ class OnSpace(Lines):
     def __init__(self, system: System, aim: float, shock_width: float):
         degrees = exponents(system.space.degree, system.space.dim).sum(axis=1)
         self._profile = aim ** (1 - degrees / system.space.degree) * (degrees > 0)
-        self.shock_width, self.is_linear = (
-            shock_width,
-            system.is_linear and not system.equations.nonlocal_terms,
-        )
+        self.shock_width = shock_width
+        self.is_linear = system.is_linear and not system.equations.nonlocal_terms
         self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
-        self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
+        self.shares, self.groups = system.space.shares, laws.setting.groups
         # A condition that holds a rate has a step with a rate, and the rate of that step enters the fluxes.
         self.is_linear_in_the_shift = not system.equations.has_rates_on_faces
         self.roots = laws.roots + [own.node for own in laws.conditions]
         self.stored = [law.storage for law in laws.laws]
         flops, memory = system.space.costs
         self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
+        self.factor_work = np.inf if system.border.size or system.equations.nonlocal_terms else flops
 
     @property
     def motion(self) -> Motion | None:  # type: ignore[override]
         return self.system.parameters.get(MOTION)
 
     def on_cells(self, states: Array) -> Array:
-        return self.system.parts(states)[0]
+        return self.system.on_cells(states)
 
     def samples(self, states: Array) -> tuple[Array, Array]:
         space, own, places, found = self.system.space, np.moveaxis(self.on_cells(states), 0, 1), [], []
         for batch in space.batches:
             some = slice(None, None, 1 + batch.points.shape[1] // SAMPLES)
             tables = [(batch.cells, batch.points[:, some], batch.values[..., some, :])]
-            tables += [
-                (batch.cells[wall.rows], wall.points, wall.values) for wall in filter(None, [batch.wall])
-            ]
+            if wall := batch.wall:
+                tables.append((batch.cells[wall.rows], wall.points, wall.values))
             for cells, points, values in tables:
                 places.append(points.reshape(-1, space.dim))
                 at_points = np.einsum("...sjm,...nm->s...nj", own[cells], values, optimize=True)
@@ -104,11 +95,8 @@ class OnSpace(Lines):
 
     def held_steps(self, state: Array) -> Array:
         """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
-        steps = self.system.wall_steps(state)
-        largest = np.max(
-            [np.zeros(self.system.space.unknowns), *(np.abs(own).max(axis=(0, 1)) for own in steps)], 0
-        )
-        return np.nan_to_num(largest[: len(self.groups)], posinf=0)
+        steps = [np.abs(own).max(axis=(0, 1))[: len(self.groups)] for own in self.system.wall_steps(state)]
+        return np.nan_to_num(np.max(steps, axis=0, initial=0.0), posinf=0)
 
     def move_to(self, rate: Array, time: Array, wall_rates: Sequence[Array] = ()) -> System:
         self.system.parameters[TIME.value] = time
@@ -118,12 +106,12 @@ class OnSpace(Lines):
     def _at_stages(
         self,
         function: Callable[[Array], list[Array]],
-        stages: Stages,
+        step: Step,
         directions: Directions | None,
         wall_rates: Sequence[Array] = (),
     ) -> list[Array]:
         """Return the arrays that a function gives of the states, each of which is at its own time and rate."""
-        system, states, rates, times = self.system, stages.states, stages.rates, stages.times
+        system, states, rates, times = self.system, step.states, step.rates, step.times
         if system.takes_stacks:
             system.parameters |= {DIRECTIONS: directions.stacked(3)} if directions else {}
             self.move_to(rates, times[:, None, None], wall_rates)
@@ -139,50 +127,47 @@ class OnSpace(Lines):
         self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
         return found
 
-    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+    def residuals(self, step: Step, directions: Directions | None = None) -> Array:
         """Return the stages' residuals. The slope of a rate is lifted by the rates of the walls' steps, from zero."""
-        system, rates, wall_rates = self.system, stages.rates, []
+        system, wall_rates = self.system, []
         if system.equations.has_rates_on_faces:
-            steps = self._at_stages(system.wall_steps, stages, directions)
-            wall_rates = [np.einsum("ij,...jwnk->...iwnk", stages.derivative, own) for own in steps]
-        (found,) = self._at_stages(lambda state: [system.residual(state)], stages, directions, wall_rates)
-        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
+            steps = self._at_stages(system.wall_steps, step, directions)
+            wall_rates = [np.einsum("ij,...jwnk->...iwnk", step.derivative, own) for own in steps]
+        (found,) = self._at_stages(lambda state: [system.residual(state)], step, directions, wall_rates)
         if system.equations.storages:
-            self.on_cells(found)[:] += self._stored_rates(stages, stacked) + self._padding * self.on_cells(
-                rates
-            )
+            padding = self._padding * self.on_cells(step.rates)
+            self.on_cells(found)[:] += self._stored_rates(step, directions) + padding
         return found
 
-    def _stored_rates(self, stages: Stages, parameters: Parameters) -> Array:
-        """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
-        storages, states = (
-            self.system.equations.storages,
-            np.concatenate([stages.start[..., None, :], stages.states], -2),
-        )
-        assert storages is not None
+    def _stored_rates(self, step: Step, directions: Directions | None) -> Array:
+        """(..., step, cells, laws, m): the moments of the stored quantities' differences."""
+        parameters: dict[object, Array] = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if self.motion:
-            times = np.append(self.motion.start, stages.times)[:, None, None]
-            parameters = {**parameters, MOTION: self.motion, TIME.value: times}
-        found = np.empty_like(self.on_cells(states))
-        for terms, data, values in self._storage_inputs(states):
-            stored = np.zeros_like(values)
-            for e, own in enumerate(storages.values(data, _columns(values), parameters)):
+            times = np.append(self.motion.start, step.times)[:, None, None]
+            parameters |= {MOTION: self.motion, TIME.value: times}
+        found = self._stored(np.concatenate([step.start[..., None, :], step.states], -2), parameters)
+        changes = found[..., 1:, :, :, :] - found[..., :1, :, :, :]
+        return np.einsum("ij,...jcem->...icem", step.derivative, changes)
+
+    def _stored(self, states: Array, parameters: Parameters) -> Array:
+        """(..., cells, laws, m): the moments of the stored quantities."""
+        on_cells, storages = self.on_cells(states), self.system.equations.storages
+        found = np.empty_like(on_cells)
+        for terms in self.system.batches:
+            batch, local = terms.batch, terms.unlifted(on_cells)
+            stored = np.zeros((*local.coefficients.shape[:-1], batch.shares.shape[1]), states.dtype)
+            for e, own in enumerate(terms.values(local.jets, parameters, storages)):
                 stored[..., e, :] = own
-            found[..., terms.batch.cells, :, :] = terms.batch.moments(stored) * terms.volumes[:, None, None]
-        return np.einsum(
-            "ij,...jcem->...icem", stages.derivative, found[..., 1:, :, :, :] - found[..., :1, :, :, :]
-        )
+            found[..., batch.cells, :, :] = batch.moments(stored) * terms.volumes[:, None, None]
+        return found
 
-    def _storage_inputs(self, states: Array) -> Iterator[tuple[BatchTerms, list[Array], Array]]:
-        """Yield each batch, with the data of the stored quantities and the values of the unknowns at its points."""
-        on_cells = self.on_cells(states)
-        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
-            yield terms, data, terms.batch.at_points(on_cells[..., terms.batch.cells, :, :])
-
-    @cached_property
-    def _storage_data(self) -> list[list[Array]]:
-        storages = self.system.equations.storages
-        return [storages.data(batch.points) if storages else [] for batch in self.system.space.batches]
+    def _stored_slopes(self, state: Array) -> Iterator[tuple[BatchTerms, dict[tuple[int, int], Array]]]:
+        """Yield each batch with the slopes of the laws' stored quantities by the unknowns, at its points."""
+        system, storages = self.system, self.system.equations.storages
+        for terms in system.batches:
+            jets = terms.unlifted(self.on_cells(state)).jets
+            slopes = terms.slopes(jets, system.parameters, storages) if storages else {}
+            yield terms, {(e, j): own for (e, (j, _)), own in slopes.items()}
 
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
         system, self._state, self._shift = self.move_to(rate, time), state, shift
@@ -192,7 +177,7 @@ class OnSpace(Lines):
         if self.shock_width:
             system.parameters[VISCOSITY.value] = self.shock_width * system.fastest_wave
             system.freeze(state)
-        self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
+        self.magnitudes = system.coefficients.magnitudes.copy()
         for leaf, own in system.nonlocal_terms.items():
             driven = np.abs(self.on_cells(system.nudged(leaf, state))[..., 0]).sum(axis=0)
             read = own.magnitudes(self.on_cells(state), system.parameters_of(state))
@@ -203,110 +188,68 @@ class OnSpace(Lines):
         self._blocks, self.masses = self._matrices(state)
 
     def _matrices(self, state: Array) -> tuple[list[Array], list[Array]]:
-        """K + γM and M, by batch."""
-        blocks, masses = self._assembled(state)
-        if self.system.equations.storages:
+        """Assemble K + γM and M, by batch. Mostly M is in the cells alone, and else a second shift gives it."""
+        system, equations, locals_ = self.system, self.system.equations, self.system.locals_of(state)
+        blocks, masses = [matrices for _, matrices in system.blocks(state, locals_)], []
+        if equations.has_rates_on_faces:
+            self._set_shift(state, 2 * self._shift)
+            pairs = zip(blocks, system.blocks(state), strict=True)
+            masses = [(second - first) / self._shift for first, (_, second) in pairs]
+            self._set_shift(state, self._shift)
+        else:
+            parameters = system.parameters_of(state)
+            for terms, local in zip(system.batches, locals_, strict=True):
+                own = terms.values(local.jets, parameters, equations.capacities)
+                masses.append(_mass(terms, dict(zip(equations.stored, own, strict=True))))
+        if equations.storages:
             j, k = np.indices(self._padding.shape[1:])
-            for batch, block, mass in zip(self.system.space.batches, blocks, masses, strict=True):
+            for batch, block, mass in zip(system.space.batches, blocks, masses, strict=True):
                 block[:, j, k, j, k] += self._shift * self._padding[batch.cells]
                 mass[:, j, k, j, k] += self._padding[batch.cells]
         return blocks, masses
 
-    def _assembled(self, state: Array) -> tuple[list[Array], list[Array]]:
-        """Assemble K + γM and M. A second assembly with another shift gives M, but mostly it is in the cells alone."""
-        system, locals_ = self.system, self.system.locals_of(state)
-        blocks, parameters = [matrices for _, matrices in system.blocks(state)], system.parameters_of(state)
-        if not system.equations.has_rates_on_faces:
-            masses, capacities = [], system.equations.capacities
-            for terms, local, data in zip(system.batches, locals_, self._capacity_data, strict=True):
-                own = capacities.values(data, local.jets, {**parameters, **terms.spacing})
-                masses.append(_mass(terms, dict(zip(system.equations.stored, own, strict=True))))
-            return blocks, masses
-        shifted: list[Array] = []
-        for shift in (2 * self._shift, self._shift):
-            system.parameters[SHIFT.value] = shift
-            for terms, local in zip(system.batches, locals_, strict=True):
-                if walls := terms.walls:
-                    walls.slopes = walls.condition_slopes(
-                        walls.jets(local.within), system.parameters_of(state)
-                    )
-            shifted = shifted or [matrices for _, matrices in system.blocks(state)]
-        return blocks, [(second - first) / self._shift for first, second in zip(blocks, shifted, strict=True)]
+    def _set_shift(self, state: Array, shift: float) -> None:
+        self.system.parameters[SHIFT.value] = shift
+        for walls, jets in self.system.on_walls(state):
+            walls.slopes = walls.condition_slopes(jets, self.system.parameters_of(state))
 
-    @cached_property
-    def _capacity_data(self) -> list[list[Array]]:
-        return [self.system.equations.capacities.data(batch.points) for batch in self.system.space.batches]
-
-    def can_couple(self, stages: int) -> bool:
-        is_bordered = self.system.border.size or self.system.equations.nonlocal_terms
-        return not is_bordered and stages**3 * self.system.space.costs[0] < COUPLED_WORK
-
-    def coupled_inverse(self, stages: Stages) -> Solve:
-        """Return the inverse of the Jacobian of all the stages.
+    def coupled_inverse(self, step: Step) -> Solve:
+        """Return the inverse of the Jacobian of all the step.
 
         Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i.
         """
-        system, space, count = self.system, self.system.space, len(stages.times)
+        space, count, derivative = self.system.space, len(step.increments), step.derivative
         found: list[Array] = []
-        for i, (state, rate, time) in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
+        for i, (state, rate, time) in enumerate(zip(step.states, step.rates, step.times, strict=True)):
             self.move_to(rate, time)
             blocks, masses = self._matrices(state)
-            found = found or [
-                np.zeros((len(own), count, *own.shape[1:3], count, *own.shape[3:])) for own in blocks
-            ]
-            factors = stages.derivative[i] - self._shift * (np.arange(count) == i)
-            for whole, block, mass, stored in zip(
-                found, blocks, masses, self._stored_masses(state), strict=True
-            ):
+            found = found or [np.zeros((len(own), *(count, *own.shape[1:3]) * 2)) for own in blocks]
+            factors = derivative[i] - self._shift * (np.arange(count) == i)
+            of_stored = self._stored_masses(state)
+            for whole, block, mass, stored in zip(found, blocks, masses, of_stored, strict=True):
                 size, m = mass.shape[2], space.cell_size
                 whole[:, i, :, :, i] += block
                 whole[:, i, :, :size, :, :, :size] += mass[:, :, :, None] * factors[:, None, None]
-                whole[:, i, :, :m, :, :, :m] -= stored[:, :, :, None] * stages.derivative[i, :, None, None]
-                whole[:, :, :, :m, i, :, :m] += (
-                    stored[:, None] * stages.derivative[:, i, None, None, None, None]
-                )
+                whole[:, i, :, :m, :, :, :m] -= stored[:, :, :, None] * derivative[i, :, None, None]
+                whole[:, :, :, :m, i, :, :m] += stored[:, None] * derivative[:, i, None, None, None, None]
         merged = (own.reshape(len(own), *(count * space.unknowns, own.shape[3]) * 2) for own in found)
-        factor = Factor(space, zip(space.batches, merged, strict=True), count)
-
-        def solve(loads: Array) -> Array:
-            stack = loads.reshape(-1, count, self.size)
-            result, parts = (
-                np.zeros_like(stack),
-                [own.transpose(2, 1, 3, 4, 0) for own in system.parts(stack)[:2]],
-            )
-            solved = factor.solve(*(own.reshape(len(own), -1, len(stack)) for own in parts))
-            for part, own, loaded in zip(system.parts(result), solved, parts, strict=False):
-                part[:] = own.reshape(loaded.shape).transpose(4, 1, 0, 2, 3)
-            return result.reshape(loads.shape)
-
-        return solve
+        return Factor(space, zip(space.batches, merged, strict=True), count)
 
     def amounts(self, state: Array, time: float) -> Array:
         """Return the integral of each law's stored quantity at the start of a step, by the cells' own rule."""
-        storages, found = self.system.equations.storages, np.zeros(self.system.space.unknowns)
-        parameters = self.system.parameters | {TIME.value: time}
-        for terms, data, values in self._storage_inputs(state):
-            stored = storages.values(data, _columns(values), parameters) if storages else ()
-            for e, own in enumerate(stored):
-                found[e] += terms.volumes @ (own * terms.batch.shares).sum(axis=1)
-        return found
+        return self._stored(state, self.system.parameters | {TIME.value: time})[..., 0].sum(axis=0)
 
     def capacities(self, state: Array) -> Array:
         """Return the (cells, laws, points) slope of each law's stored quantity by its own unknown; or zero."""
-        storages, parts = self.system.equations.storages, []
-        for _, data, values in self._storage_inputs(state):
-            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
-            parts.append(np.zeros(values.shape))
-            for e in range(values.shape[1]):
-                parts[-1][:, e] = slopes.get((e, Partial(e, ())), 0.0)
-        return self.system.space.by_cell(parts)
+        space, parts = self.system.space, []
+        for terms, slopes in self._stored_slopes(state):
+            zeros = np.zeros(terms.batch.shares.shape)
+            parts.append(np.stack([zeros + slopes.get((e, e), 0.0) for e in range(space.unknowns)], axis=1))
+        return space.by_cell(parts)
 
-    def _stored_masses(self, state: Array) -> Iterator[Array]:
+    def _stored_masses(self, state: Array) -> list[Array]:
         """Return the part of M that the stored quantities have, by batch."""
-        storages = self.system.equations.storages
-        for terms, data, values in self._storage_inputs(state):
-            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
-            yield _mass(terms, {(e, j): own for (e, (j, _)), own in slopes.items()})
+        return [_mass(terms, slopes) for terms, slopes in self._stored_slopes(state)]
 
     def inverse(self, shift: complex) -> Inverse:
         more = shift - self._shift if shift.imag else shift.real - self._shift
@@ -319,48 +262,32 @@ class OnSpace(Lines):
         blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
         return self.system.factored(self._state, blocks)
 
-    def response(self, shift: float) -> Solve | None:
-        if self.system.equations.has_rates_on_faces:
-            return None
-        inverse, batches = self.inverse(complex(shift)), self.system.space.batches
-
-        def respond(on_cells: Array) -> Array:
-            load = np.zeros(self.size)
-            for batch, mass in zip(batches, self.masses, strict=True):
-                self.on_cells(load)[batch.cells] = np.einsum("cemjk,cjk->cem", mass, on_cells[batch.cells])
-            return self.on_cells(inverse(load))
-
-        return respond
+    def mass_times(self, on_cells: Array) -> Array:
+        """Return the product of M with a state, of which it must need only these coefficients on the cells."""
+        found = np.zeros(self.size)
+        for batch, mass in zip(self.system.space.batches, self.masses, strict=True):
+            self.on_cells(found)[batch.cells] = np.einsum("cemjk,cjk->cem", mass, on_cells[batch.cells])
+        return found
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
-        first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))
-        mass = (second - first) / self._shift
-        if self.system.equations.nonlocal_terms:
-            first[:, 0] += feedback(self.system, self._state)  # It counts with the longest wave.
-        return first, mass
+        system, count = self.system, self.system.equations.laws.count
+        both = np.zeros((2, len(self.shares), len(waves), count, count), complex)
+        parameters = system.parameters_of(self._state)
+        for terms, local in system.unstepped(self._state):
+            for found, shift in zip(both, (0.0, self._shift), strict=True):
+                slopes = terms.slopes(local.jets, {**parameters, SHIFT.value: shift})
+                for (row, (j, axes)), slope in slopes.items():
+                    e, part = divmod(row, 1 + system.space.dim)
+                    every = [part - 1, *axes] if part else list(axes)
+                    means = (slope * terms.batch.shares).sum(axis=1) * (-1 if part else 1)
+                    found[terms.batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
+        stiffness, mass = both[0], (both[1] - both[0]) / self._shift
+        if system.equations.nonlocal_terms:
+            stiffness[:, 0] += feedback(system, self._state)  # It counts with the longest wave.
+        return stiffness, mass
 
     def fed(self) -> Array:
         system, state = self.system, self._state
-        at_walls = fed_at_walls(system, state, {**system.parameters_of(state), SHIFT.value: 0.0})
-        shift, system.parameters[SHIFT.value] = system.parameters[SHIFT.value], 0.0
-        at_joins = fed_at_joins(system, state)
-        system.parameters[SHIFT.value] = shift
-        return np.maximum(at_walls, at_joins)
-
-    def feeds_back(self, rate: float) -> bool:
-        if not leaves_in([own.node for own in self.system.equations.laws.conditions]):
-            return False
-        return bool(self.inverse(complex(rate)).loop_gains().real.max() > 1)
-
-    def _symbol(self, waves: Array, shift: float) -> Array:
-        system, count = self.system, self.system.equations.laws.count
-        found = np.zeros((len(self.shares), len(waves), count, count), complex)
-        for terms in system.batches:
-            jets = terms.local(*system.parts(self._state)[:2]).jets
-            parameters = {**system.parameters_of(self._state), SHIFT.value: shift}
-            for (row, (j, axes)), slope in terms.slopes(jets, parameters).items():
-                e, part = divmod(row, 1 + system.space.dim)
-                every = [part - 1, *axes] if part else list(axes)
-                means = (slope * terms.batch.shares).sum(axis=1) * (-1 if part else 1)
-                found[terms.batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
-        return found
+        with system.given({SHIFT.value: 0.0}):
+            at_walls = fed_at_walls(system, state, system.parameters_of(state))
+            return np.maximum(at_walls, fed_at_joins(system, state))

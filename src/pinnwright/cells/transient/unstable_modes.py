@@ -14,8 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.transient.context import MarchContext
 from pinnwright.cells.transient.lines import Lines
-from pinnwright.cells.transient.steps import Scheme
+from pinnwright.cells.transient.on_space import OnSpace
+from pinnwright.cells.transient.radau import Scheme
+from pinnwright.language.nonlocal_terms import leaves_in
 
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN, TURN_AIM = 0.5, 1e-3  # the radians of a growing mode that a step may span for each stage, at that aim
@@ -35,6 +38,7 @@ KRYLOV = 60  # vectors of Arnoldi's iteration
 RESOLUTION = 4.0
 STIFF = 0.2  # over the shift: a smaller eigenvalue of (K + γM)⁻¹M is of a mode far faster than any that grows
 LIGHT_DAMPING = 0.2  # of its frequency: a mode that is found to decay more slowly may yet grow
+CORNER_RADIUS = 0.15  # of half the domain's least width: within it, the shear is a singular corner's own
 
 
 def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
@@ -76,8 +80,28 @@ def _loop_rate(lines: Lines) -> float:
 
     At the exponent of such a mode the loop's gain is one, and it falls as the exponent rises.
     """
-    outgrown = list(itertools.takewhile(lines.feeds_back, LOOP_RATES[:-1]))
-    return float(LOOP_RATES[len(outgrown)]) if outgrown else 0.0
+    assert isinstance(lines, OnSpace)
+    found = 0.0
+    if leaves_in([own.node for own in lines.system.equations.laws.conditions]):
+        for rate, following in itertools.pairwise(LOOP_RATES.tolist()):
+            if not lines.inverse(complex(rate)).loop_gains().real.max() > 1:
+                break
+            found = following
+    return found
+
+
+def _may_grow(context: MarchContext, lines: Lines) -> Array:
+    """Return the cells whose frozen coefficients tell of growth.
+
+    At a singular corner of a flow the shear is unbounded, but over less than any wave that it could feed.
+    """
+    if not (isinstance(lines, OnSpace) and context.problem.statement.structure.is_multiplier.any()):
+        return np.full(len(lines.shares), True)
+    corners, space = context.corners, lines.system.space
+    ends = np.vstack([corners.ends[corners.is_strong], context.clashes[:, None].repeat(2, axis=1)])
+    points, scale = space.mesh.inner_points[:, None], np.abs(space.frame.scale)
+    distances = np.linalg.norm((points - points.clip(ends[:, 0], ends[:, 1])) * scale, axis=2)
+    return distances.min(axis=1, initial=np.inf) > CORNER_RADIUS * scale.min()
 
 
 class Growth(NamedTuple):
@@ -90,17 +114,11 @@ class Growth(NamedTuple):
     contraction: float = 0.0  # with no space: the fastest rate of decay, or zero if some mode rings
 
     @staticmethod
-    def of(lines: Lines, scale: Array, periodic: Sequence[int], shift: float, counts: Array) -> Growth:
-        """Measure the growth at the last linearisation, in the cells that count.
-
-        `scale` is that of the unit coordinates of space.
-        """
+    def of(context: MarchContext, lines: Lines, shift: float) -> Growth:
+        """Measure the growth at the last linearisation."""
+        scale, counts = context.problem.frame.scale[:-1], _may_grow(context, lines)
         dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
-        waves = (
-            (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count, dim)
-            if dim
-            else np.zeros((1, 0))
-        )
+        waves = (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count or 1, dim)
         # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
         if steepness := fed.max():
             decays = 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))
@@ -125,7 +143,7 @@ class Growth(NamedTuple):
         rates = np.fmax.reduce(known.real, axis=3)
         shortest = len(WAVENUMBERS) - 1 - np.isfinite(rates)[..., ::-1].argmax(axis=2, keepdims=True)
         is_fed = rates > np.take_along_axis(rates, shortest, 2).clip(0) + HARMLESS
-        is_carried = _mean_rates(known, lines.shares, periodic) > HARMLESS
+        is_carried = _mean_rates(known, lines.shares, context.problem.periodic_axes) > HARMLESS
         matters = is_fed | is_carried | (WAVENUMBERS[0] == WAVENUMBERS)
         sizes[:, :count] *= matters.reshape(len(fed), count)
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
@@ -137,9 +155,10 @@ class Growth(NamedTuple):
 
     def measured(self, lines: Lines, state: Array, sizes: Array, rng: np.random.Generator) -> Growth:
         """Return the growth of the system's own modes, by Arnoldi's iteration. `sizes` are the user's unknowns'."""
-        shift = 2 * max(self.rate, self.real_rate)
-        if (respond := lines.response(shift)) is None:
+        if not isinstance(lines, OnSpace) or lines.system.equations.has_rates_on_faces:
             return self
+        shift = 2 * max(self.rate, self.real_rate)
+        inverse = lines.inverse(complex(shift))
         weights = np.zeros(lines.on_cells(state).shape)
         weights[:, : len(sizes)] = (lines.shares[:, None] / sizes**2)[..., None]
         vector = rng.standard_normal(weights.shape) / np.sqrt(np.where(weights > 0, weights, np.inf))
@@ -147,7 +166,7 @@ class Growth(NamedTuple):
         basis, hessenberg = np.zeros((count, *weights.shape)), np.zeros((count + 1, count))
         for k in range(count):
             basis[k] = vector / np.sqrt((weights * vector**2).sum())
-            vector = respond(basis[k])
+            vector = lines.on_cells(inverse(lines.mass_times(basis[k])))
             for _ in range(2):
                 parts = np.tensordot(basis[: k + 1], weights * vector, 3)
                 hessenberg[: k + 1, k] += parts
@@ -160,9 +179,8 @@ class Growth(NamedTuple):
         exponents = exponents[exponents.real > HARMLESS - LIGHT_DAMPING * np.abs(exponents.imag)]
         least = shift * (RESOLUTION / count) ** 2
         rate = np.hypot(exponents.imag, E_FOLDING * exponents.real).max(initial=least)
-        found = self._replace(
-            rate=min(self.rate, rate), real_rate=min(self.real_rate, exponents.real.max(initial=least))
-        )
+        real_rate = exponents.real.max(initial=least)
+        found = self._replace(rate=min(self.rate, rate), real_rate=min(self.real_rate, real_rate))
         is_unresolved = HARMLESS < rate == least < shift / 10  # so that a smaller shift may tell more
         return found.measured(lines, state, sizes, rng) if is_unresolved else found
 
