@@ -120,3 +120,11 @@ def test_a_tiny_value_has_a_bar_for_what_newtons_method_left():
     for time, supply in zip(times, 0.5 * np.sin(times) ** 2, strict=True):
         answer = solution.ask(f"u({time})")
         assert abs(answer.value - 1e-5 * supply / (1 - supply)) < answer.error + 2e-10
+
+
+def test_a_threshold_that_is_passed_by_far_less_than_the_tolerance_still_drives_its_source():
+    """u = x(1 - x) passes it by a parabola of height e, whose area is 4 e^1.5 / 3."""
+    equations = ["-u_xx = 2", "-v_xx = max(u - 0.25 + 2.5e-6, 0)"]
+    problem = pw.Problem(equations, "box(x=[0, 1])", ["u = 0", "v = 0"], unknown=["u", "v"])
+    answer, right = pw.solve(problem, tol=1e-3).ask("v(0.25)"), 4 / 3 * 2.5e-6**1.5 / 8
+    assert abs(answer.value - right) <= answer.error < 0.01 * right

@@ -70,7 +70,7 @@ def test_one_raised_row_among_a_thousand_is_not_lost(tmp_path):
 def test_a_table_in_a_condition_counts_only_on_its_own_walls(tmp_path):
     """The cooled wall has a third of the held value, and the table ends at 1.5."""
     table, cooled = "u,h\n0,2\n1.5,2", ["dn(u) + g(u)*u = 0 on x == 1", "dn(u) = 0 elsewhere"]
-    solution = solved(tmp_path, table, "laplace(u) = 0", SQUARE, ["u = 3 on x == 0", *cooled], guess="1")
+    solution = solved(tmp_path, table, "laplace(u) = 0", SQUARE, ["u = 3 on x == 0", *cooled])
     assert solution.ask("u(1, 0.5)").value == pytest.approx(1)
     with pytest.raises(pw.ProblemError, match="g.csv"):
-        solved(tmp_path, table, "laplace(u) = 0", SQUARE, ["u = 6 on x == 0", *cooled], guess="1")
+        solved(tmp_path, table, "laplace(u) = 0", SQUARE, ["u = 6 on x == 0", *cooled])

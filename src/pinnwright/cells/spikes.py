@@ -28,9 +28,12 @@ BEYOND = 0.1  # of an unknown's range at a cell's points: it may go this much fu
 FINER = 4  # times as many points as a cell has along a line, for the check of a term in the unknowns
 
 
-def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
-    """Return the cells in which an unknown throws a switch or passes a spike of some term, and no point sees that."""
-    equations, (axes, text, _) = system.equations, unseen_contacts(system, state, tol)
+def unseen_in_unknowns(system: System, state: Array, tol: float, error: float = np.inf) -> Unseen:
+    """Return the cells in which an unknown throws a switch or passes a spike of some term, and no point sees that.
+
+    `error` is that of the state, if it is known. A switch counts unless that, or else `tol`, could undo it.
+    """
+    equations, (axes, text, _) = system.equations, unseen_contacts(system, state, min(tol, error))
     inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.at_rest.laws]
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions

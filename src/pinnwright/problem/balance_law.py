@@ -9,10 +9,14 @@ from functools import cached_property
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
 from pinnwright.language.calculus import derivative, variations, with_unknowns
-from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ONE, Node, Partial
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.degenerate import continued_below_zero, with_signed_roots, without_flux_at_rest
+from pinnwright.problem.degenerate import (
+    continued,
+    continued_below_zero,
+    with_signed_roots,
+    without_flux_at_rest,
+)
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter, has_pole
 from pinnwright.problem.law import (
@@ -32,7 +36,6 @@ from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.unilateral import with_contact
-from pinnwright.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,25 +299,3 @@ def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]
     """The text and the node of each real equation, read so that the derivatives of fluxes are deferred."""
     deferring = Setting.of(spec, setting.scope.read, setting.frame, setting.body, keeps_fluxes=True)
     return [(text, own.node) for text, own in read_equations(deferring)]
-
-
-def tables_in(roots: Sequence[Node]) -> list[Node]:
-    """The calls of tables on grids whose arguments hold an unknown."""
-    calls = (node for node in nodes.occurrences("call", roots) if node.degree)
-    return [node for node in calls if isinstance(node.value[0], Table) and not node.value[0].is_scattered]
-
-
-def continued(root: Node) -> Node:
-    """Continue each such table along its last slope, since Newton's steps and singular corners may leave it."""
-    changes: dict[Node, Node] = {}
-    for call in tables_in([root]):
-        table, arguments = call.value[0], [nodes.substitute(own, changes) for own in call.args]
-        within = [
-            ALGEBRA["max"](nodes.number(low), ALGEBRA["min"](own, nodes.number(high))) if own.degree else own
-            for own, (low, high) in zip(arguments, table.ranges, strict=False)
-        ]
-        beyond = (
-            nodes.make("call", within, (table, (i,))) * (own - within[i]) for i, own in enumerate(arguments)
-        )
-        changes[call] = nodes.make("call", within, call.value) + nodes.add(() if call.value[1] else beyond)
-    return nodes.substitute(root, changes)

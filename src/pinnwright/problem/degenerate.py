@@ -3,7 +3,8 @@ as Monod's uptake has, or with a diffusivity that changes sign with it, as the p
 
 Polynomials undershoot at the edge of such an unknown's support. So each root or uptake is continued as an odd function,
 and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions). A root of u - level is
-continued past that level likewise, and a flux whose diffusivity is infinite at rest is zero there.
+continued past that level likewise, and a flux whose diffusivity is infinite at rest is zero there. A table of an
+unknown is continued past its ends.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from pinnwright.language.calculus import variations
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.law import Law
+from pinnwright.tables.table import Table
 
 NEAR_ZERO = 0.1  # of an unknown: an undershoot may reach a pole that is no further below zero
 
@@ -116,3 +118,25 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
             flux[axis] = nodes.substitute(own, {slope: ZERO}) + ALGEBRA["abs"](diffusivity) * slope
     found[j] = found[j]._replace(flux=tuple(flux))
     return found
+
+
+def tables_in(roots: Sequence[Node]) -> list[Node]:
+    """The calls of tables on grids whose arguments hold an unknown."""
+    calls = (node for node in nodes.occurrences("call", roots) if node.degree)
+    return [node for node in calls if isinstance(node.value[0], Table) and not node.value[0].is_scattered]
+
+
+def continued(root: Node) -> Node:
+    """Continue each such table along its last slope, since Newton's steps and singular corners may leave it."""
+    changes: dict[Node, Node] = {}
+    for call in tables_in([root]):
+        table, arguments = call.value[0], [nodes.substitute(own, changes) for own in call.args]
+        within = [
+            ALGEBRA["max"](nodes.number(low), ALGEBRA["min"](own, nodes.number(high))) if own.degree else own
+            for own, (low, high) in zip(arguments, table.ranges, strict=False)
+        ]
+        beyond = (
+            nodes.make("call", within, (table, (i,))) * (own - within[i]) for i, own in enumerate(arguments)
+        )
+        changes[call] = nodes.make("call", within, call.value) + nodes.add(() if call.value[1] else beyond)
+    return nodes.substitute(root, changes)

@@ -5,6 +5,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.calculus import coefficients_of, smooth_part, variations
 from pinnwright.language.nodes import Node
+from pinnwright.problem.degenerate import continued, tables_in
+from pinnwright.problem.forms import Form
 from pinnwright.problem.sides import Walls
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.statement import Statement
@@ -30,6 +32,8 @@ def free_modes(problem: Statement, state: list[Node], walls: Walls | None = None
         some = slice(None, None, 1 + len(points) // MOST_POINTS)
         points, normals = points[some], None if normals is None else normals[some]
         row = np.zeros((len(points), count, 1 + len(axes)))
+        if tables_in([form.node]):  # The state may be past the end of one.
+            form = Form(continued(form.node), form.text, form.frame)
         for (j, along), coefficient in form.slopes(points, normals, state).items():
             coefficient = np.nan_to_num(coefficient, posinf=0, neginf=0)
             in_space = [axis for axis in along if axis != problem.time]

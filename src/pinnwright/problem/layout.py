@@ -18,6 +18,7 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Boundary, Condition, with_rims
 from pinnwright.problem.contacts import contact_switches
+from pinnwright.problem.degenerate import continued
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.forms import linearised_node
 from pinnwright.problem.inner import InnerSurface
@@ -64,12 +65,14 @@ class Layout:
             with contextlib.suppress(ProblemError):
                 node = linearised_node(statement.equations[0], state) + nodes.unknown() * TRACE
                 if ((equation := Equation(setting, node)).diffusion * equation.sign < 0).all():
-                    self._linearise(equation, state)
+                    # A state may be past the end of a table that the solution stays within.
+                    conditions = [replace(own, node=continued(own.node)) for own in statement.conditions]
+                    self._linearise(equation, conditions, state)
 
-    def _linearise(self, equation: Equation, state: Sequence[Node]) -> None:
-        """Take an equation that is linearised at a state, and the conditions likewise."""
+    def _linearise(self, equation: Equation, conditions: list[Condition], state: Sequence[Node]) -> None:
+        """Take an equation that is linearised at a state, and linearise the conditions likewise."""
         self.equation, self.lends_powers = equation, True
-        self.conditions = [replace(c, node=linearised_node(c.form, state)) for c in self.statement.conditions]
+        self.conditions = [replace(c, node=linearised_node(c.form, state)) for c in conditions]
 
     @property
     def frame(self) -> Frame:

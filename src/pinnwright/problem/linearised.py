@@ -45,8 +45,7 @@ class Linearised(Problem):
         self.statement, self.spec, self.setting = problem.statement, problem.spec, problem.setting
         self.notes, self.doubts, self.unresolved, self.contacts = [], [], "", []
         self.is_linear_scalar = True
-        self._linearise(
-            Equation(self.setting, linearised_node(self.statement.equations[0], [state])), [state]
-        )
+        equation = Equation(self.setting, linearised_node(self.statement.equations[0], [state]))
+        self._linearise(equation, self.statement.conditions, [state])
         self.boundary, self.pencil = Boundary(self.conditions, self.setting), None
         self.features, self.regions = problem.features, self._regions()

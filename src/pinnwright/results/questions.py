@@ -13,7 +13,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, make, substitute
-from pinnwright.problem.balance_law import tables_in
+from pinnwright.problem.degenerate import tables_in
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting

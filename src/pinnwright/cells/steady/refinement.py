@@ -285,7 +285,9 @@ class Refinement:
         if last:
             found = found.after(last.estimate, self._compared(found, last.estimate.fit).distance)
         if not system.is_linear and not unseen.axes.any():
-            unseen = unseen_in_unknowns(system, states[0], tol)._replace(is_capped=unseen.is_capped)
+            unseen = unseen_in_unknowns(system, states[0], tol, found.error)._replace(
+                is_capped=unseen.is_capped
+            )
             self._retries = RETRIES if unseen.axes.any() else self._retries
         own = Round(plan, found, indicators, unseen, self._waves(fit), _work(system) * fit.factors, inverse)
         own.shares = self._shares(own, system.on_cells(predicted))

@@ -21,7 +21,7 @@ from pinnwright.errors import quote
 from pinnwright.fields.composite import together
 from pinnwright.language import nodes
 from pinnwright.networks.fitting.balance import MOST_LISTED
-from pinnwright.problem.balance_law import continued, tables_in
+from pinnwright.problem.degenerate import continued, tables_in
 from pinnwright.problem.jump_checks import across_jumps
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.rows import Field

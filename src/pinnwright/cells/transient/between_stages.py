@@ -15,13 +15,13 @@ from pinnwright.cells.small_contacts import is_thrown_unseen
 from pinnwright.cells.switches import switches_of
 from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.on_space import OnSpace
-from pinnwright.cells.transient.radau import polynomials
-from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.radau import Step, polynomials
+from pinnwright.cells.transient.steps import Track
 from pinnwright.language import nodes
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
-from pinnwright.problem.balance_law import continued
+from pinnwright.problem.degenerate import continued
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.interval_search import (

@@ -24,8 +24,8 @@ from pinnwright.cells.tree import Tree
 from pinnwright.language.comparisons import has_kinks, levels_of
 from pinnwright.language.nodes import occurrences
 from pinnwright.linalg.memory import capacity
-from pinnwright.problem.balance_law import tables_in
 from pinnwright.problem.cores import has_impulses
+from pinnwright.problem.degenerate import tables_in
 from pinnwright.problem.deltas import jump_length
 from pinnwright.problem.dispersion import has_short_waves
 from pinnwright.problem.interval_search import sharp_data
