@@ -124,7 +124,9 @@ def test_a_tiny_value_has_a_bar_for_what_newtons_method_left():
 
 def test_a_threshold_that_is_passed_by_far_less_than_the_tolerance_still_drives_its_source():
     """u = x(1 - x) passes it by a parabola of height e, whose area is 4 e^1.5 / 3."""
-    equations = ["-u_xx = 2", "-v_xx = max(u - 0.25 + 2.5e-6, 0)"]
-    problem = pw.Problem(equations, "box(x=[0, 1])", ["u = 0", "v = 0"], unknown=["u", "v"])
-    answer, right = pw.solve(problem, tol=1e-3).ask("v(0.25)"), 4 / 3 * 2.5e-6**1.5 / 8
+    equations = ["-u_xx = 2", "-v_xx = 1e6*max(u - 0.25 + 2.5e-6, 0)"]
+    problem = pw.Problem(
+        equations, "box(x=[0, 1])", ["u = 0", "v = 0"], unknown=["u", "v"], ask={"it": "v(0.25)"}
+    )
+    answer, right = pw.solve(problem, tol=1e-3).report.answers["it"], 1e6 * 4 / 3 * 2.5e-6**1.5 / 8
     assert abs(answer.value - right) <= answer.error < 0.01 * right

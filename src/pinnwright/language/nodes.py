@@ -7,7 +7,6 @@ repeat what a graph shares.
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
@@ -107,8 +106,8 @@ class Node:
 
     @property
     def exponent(self) -> float:
-        """The exponent of a power, if that is a number. Otherwise it is NaN, which fails every comparison."""
-        return self.args[1].value if self.op == "^" and self.args[1].is_number else math.nan
+        """The exponent of a power, if that is a number. Otherwise it is zero, which no power has."""
+        return self.args[1].value if self.op == "^" and self.args[1].is_number else 0.0
 
     def depends_on(self, axis: int) -> bool:
         return bool(self.free >> axis & 1)
@@ -195,7 +194,7 @@ def multiply(factors: Iterable[Node]) -> Node:
         for factor in outer.factors:
             if factor.is_number:
                 constant *= factor.value
-            elif factor.exponent.is_integer():
+            elif factor.exponent and factor.exponent.is_integer():
                 powers[factor.args[0]] = powers.get(factor.args[0], 0.0) + factor.exponent
             else:
                 powers[factor] = powers.get(factor, 0.0) + 1

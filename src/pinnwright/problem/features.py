@@ -132,7 +132,7 @@ def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:
         return Steepness(((argument / top) ** 2 - 1) * (exponent.value / 2), frame, "exp")
     if node.op == "atan2":
         argument = argument**2 + exponent**2
-    elif node.exponent.is_integer():
+    elif node.exponent and node.exponent.is_integer():
         if exponent.value > 0 or argument.op == "coordinate":  # 1/r at an axis leaves the solution smooth
             return None
     elif node.op not in ("^", "log"):
