@@ -132,7 +132,12 @@ def test_the_cells_of_format_2_have_the_derivatives_of_their_values(name):
         )
     with jax.enable_x64():
         slopes = jax.vmap(jax.grad(solution))(jax.numpy.array(points))
+        thirds = jax.vmap(jax.jacfwd(jax.hessian(solution)))(jax.numpy.array(points))
     np.testing.assert_allclose(slopes, solution(points, f"grad({unknown})"), atol=1e-9)
+    differences = [solution(points + own, higher) - solution(points - own, higher) for own in steps]
+    np.testing.assert_allclose(
+        thirds, np.stack(differences, axis=-1) / (2 * step), atol=1e-4 * abs(thirds).max()
+    )
 
 
 def test_readings_are_drawn_from_the_file_alone():

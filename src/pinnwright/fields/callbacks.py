@@ -19,8 +19,7 @@ def behind_jax(
 
     if len(axes) > order:
         raise ProblemError(
-            "After a march on cells, in float32, or at a rim that was saved in format 2, a solution has derivatives "
-            "up to order two under JAX."
+            "After a march on cells, or in float32, a solution has derivatives up to order two under JAX."
         )
 
     def values(points: Array) -> Array:

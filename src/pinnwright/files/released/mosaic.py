@@ -20,6 +20,7 @@ from pinnwright.problem.rows import Rows
 
 AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding
 BLOCK = 2048  # points at a time, which bounds the memory
+DIFFERENCE = 1e-5  # in unit coordinates: near the best step for a central difference
 
 
 class _Monomials(NamedTuple):
@@ -87,14 +88,19 @@ class Wedge(ComplexSeries):
 
 @dataclass(frozen=True, eq=False)
 class Bent(ComplexSeries):
-    """The functions of a round edge, on which metric · offsets² is 1, with derivatives up to order two.
+    """The functions of a round edge, on which metric · offsets² is 1.
 
-    They are those of a straight edge, in coordinates that are bent so that the rim becomes that edge.
+    They are those of a straight edge, in coordinates that are bent so that the rim becomes that edge. The chain
+    rule gives two derivatives, and central differences any further ones.
     """
 
     metric: Array  # (3,): zero along the axis
 
     def derivative(self, offsets: Array, turn: Array, along: Array, axes: tuple[int, ...]) -> Array:
+        if len(axes) > 2:
+            step = DIFFERENCE * np.eye(3)[axes[0]]
+            ahead, behind = (self.derivative(offsets + own, turn, along, axes[1:]) for own in (step, -step))
+            return (ahead - behind) / (2 * DIFFERENCE)
         radius = np.cross(along, 1.0 * (self.metric == 0)) * (self.metric > 0)
         radius /= np.sqrt(self.metric @ radius**2)
         distance = np.sqrt(offsets**2 @ self.metric)
@@ -147,8 +153,9 @@ class Mosaic(OnCells):
         """Apply the rows, which gives NaN at a point that no cell holds."""
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
-            order = 2 if any(isinstance(own, Bent) for own in self.series) else np.inf
-            function = behind_jax(lambda points, axes: self.apply(Rows.derivative(points, axes)), order=order)
+            function = behind_jax(
+                lambda points, axes: self.apply(Rows.derivative(points, axes)), order=np.inf
+            )
             return rows.zeroth * function(rows.points)
         cells = rows.region if isinstance(rows.region, np.ndarray) else self.atlas.locate(rows.points)[0]
         terms = [(axes, np.broadcast_to(factor, len(rows))) for axes, factor in rows.terms() if factor.any()]
