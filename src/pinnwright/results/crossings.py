@@ -29,9 +29,8 @@ CLEAR = 2.0  # times its bar: a value that is larger is well clear of zero
 LATER = 4.0  # times as late: when a flux that leapt is seen to fall
 NO_DIGIT = 0.1  # of its rise in the first step: the least bar of such a flux at the start
 ON_WALL = 1e-9  # in unit coordinates
-OFF_LEVEL = (
-    1e-6  # of an expression's median size: initial data that are further from a level do not start at it
-)
+# Of an expression's median size: initial data that are further from a level do not start at it.
+OFF_LEVEL = 1e-6
 # A change of sign is through infinity if both values are so many times that size, and above this share of all values.
 POLE, HIGH = 1e3, 0.99
 AT_START = 1e-6  # of the line: within this, a quotient with no digit is 0/0

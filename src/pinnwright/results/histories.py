@@ -17,9 +17,8 @@ from pinnwright.results.variants import Variants
 IN_STEP, IN_WINDOW = 3, 60  # samples: no step spans a whole swing, but a network's window spans several
 HILLS = 3  # the highest, which are climbed
 CLOSE = 1e-9  # of the time between two samples: how far a search goes
-WIDER = (
-    300.0  # the most from one try to the next, in the search for a time at which the level is clearly passed
-)
+# The most from one try to the next, in the search for a time at which the level is clearly passed.
+WIDER = 300.0
 
 History = Callable[[float, bool], tuple[float, float]]
 """Gives the value at a unit time, and its bar if that is asked for."""

@@ -19,9 +19,8 @@ RESTART = 0.25  # of the step before: a shorter one may follow a sudden moment
 FIRST_STEPS = 5  # that overshoot. Each is about twice as long as the last, and has a tenth of its error
 LATER_STEPS = 2  # over which the drift is measured, which reach about four times as far from the moment
 DRIFT_SAFETY = 2.0  # Like the root of the time, an extreme drifts as much before those steps as during them.
-UNRESOLVED = (
-    3.0  # times its bar: an overshoot is no higher, and its bar is at least so many times a resolved one
-)
+# Times its bar: an overshoot is no higher, and its bar is at least so many times a resolved one.
+UNRESOLVED = 3.0
 MOST_MOMENTS = 4  # that are left out, each at the cost of another search
 
 

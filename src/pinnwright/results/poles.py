@@ -14,10 +14,8 @@ from pinnwright.language.nodes import Node, substitute, walk
 from pinnwright.results.variants import ANSWER, SURVEY, Variants
 
 LOST = 0.5  # of its size: an argument with a wider bar may be any amount smaller
-SHRINKING = (
-    1e-20,
-    1e-40,
-)  # factors on it. An expression that changes between these two has no limit at its zero
+# Factors on it. An expression that changes between these two has no limit at its zero.
+SHRINKING = 1e-20, 1e-40
 TESTS = ("<", "<=")
 
 

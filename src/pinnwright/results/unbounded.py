@@ -31,9 +31,8 @@ AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all
 # In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
 SHRUNK = 0.05
 AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
-BESIDE_EDGE = (
-    0.3  # of the width of a cell: the size of such a ball, where the cell has not closed in on the edge
-)
+# Of the width of a cell: the size of such a ball, where the cell has not closed in on the edge.
+BESIDE_EDGE = 0.3
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses

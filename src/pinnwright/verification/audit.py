@@ -21,10 +21,8 @@ PLAINLY = 3.0  # times the reference's estimated error, which its true error sta
 AUDIT_POINTS = 8000
 # The scan for a narrow flaw takes up to so many more sets of points, and starts none after this share of the time.
 SCANS, SCAN_SHARE = 12, 0.01
-ZOOMS, ZOOM_POINTS = (
-    12,
-    200,
-)  # boxes that close in on it, each half as wide as the last; and the points in one
+# Boxes that close in on it, each half as wide as the last; and the points in one.
+ZOOMS, ZOOM_POINTS = 12, 200
 FIRST_REACH = 8.0  # of the first box, in spacings of the scan: a bump that is further off has no flank to see
 RESOLVED = 3.0  # times its largest term: a smaller sum over a box rests on one lucky point
 
