@@ -152,3 +152,12 @@ def test_a_thin_hot_layer_that_fades_within_the_first_steps_is_the_maximum():
     solution = pw.solve(pw.Problem("u_t = u_xx", "box(x=[0, 1])", conditions, time=[0, 1]), tol=1e-5)
     most = solution.ask("maximum(u)")
     assert abs(most.value - 100) <= min(most.error, 10) and abs(most.place["x"] - 0.4) < 0.002
+
+
+def test_the_extremes_beside_a_hot_side_are_the_held_values():
+    problem = pw.Problem("div((1 + 0.01*u)*grad(u)) = 0", SQUARE, ["u = 100 on y == 1", "u = 20 elsewhere"])
+    solution = pw.solve(problem, tol=1e-4)
+    for question, held in ("maximum(u)", 100), ("minimum(u)", 20), ("maximum(u, y=1)", 100):
+        answer = solution.ask(question)
+        assert abs(answer.value - held) <= min(answer.error, 0.1) and answer.error < 3
+    assert 20 < solution.ask("maximum(u, x=0, y=1)").value < 110

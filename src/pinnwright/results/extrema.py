@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ MAY_PEAK = STEEP | {"call", "where", "join"}
 ON_PEAK = 1e-5  # of the domain: the first step from a point on such a peak, which should not leave it
 DIGITS = np.arange(3, 10)  # to which the place of a top may be rounded
 
+Mask = Callable[[Array], Array]  # tells which of some unit points are left out
+
 
 class Start(NamedTuple):
     height: float
@@ -53,12 +55,12 @@ class _Landscape(NamedTuple):
     sign: float
     fixed: dict[int, float]
     variants: Variants
-    skipped: Sequence[tuple[float, float]]
+    masks: Sequence[Mask]
 
     def at(self, points: Array) -> Array:
         heights = self.sign * self.variants.evaluate(self.program, points, alone=True)[0]
-        for start, end in self.skipped:
-            heights[(start <= points[:, -1]) & (points[:, -1] < end)] = np.nan
+        for mask in self.masks:
+            heights[mask(points)] = np.nan
         return heights
 
     def on(self, patch: Patch, cube: Array) -> Array:
@@ -76,16 +78,16 @@ def extreme(
     sign: float,
     fixed: dict[int, float],
     variants: Variants,
-    skipped: Sequence[tuple[float, float]] = (),
+    masks: Sequence[Mask] = (),
 ) -> tuple[Array, float, Array]:
     """Return the maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point.
 
-    The spans of unit time that are `skipped` are not searched.
+    The search leaves out what any of the `masks` does.
     """
     setting, program = variants.setting, Program.of([expression])
     if not variants.has_reached(fixed.get(setting.dim - 1, 1.0)):
         return np.full(len(variants), np.nan), np.nan, np.full(setting.dim, np.nan)
-    landscape = _Landscape(program, sign, fixed, variants, skipped)
+    landscape = _Landscape(program, sign, fixed, variants, masks)
     if variants.is_on_cells:
         starts = _highest_in(landscape, *survey_of_cells(variants, fixed))
     else:

@@ -1,66 +1,118 @@
-"""The extreme of a value over a span with a sudden moment, after which the first steps overshoot.
+"""The extreme of a value near a jump in held values, in time or at a corner, which polynomials overshoot.
 
-A polynomial in time cannot follow a jump in held values, and overshoots it by a tenth however short the step is
-(Gibbs's phenomenon). But the layer that a jump starts is self-similar, so it takes the same values a few steps later,
-where they are resolved. The search then leaves those first steps out, and the extreme's drift counts as error.
+They do so by a tenth, however short the step or small the cell (Gibbs's phenomenon). But the solution there is
+self-similar, so it takes the same values a little further off, where they are resolved. The search then leaves out the
+nearest part, and counts as error how the extreme drifts from the part beside that to the next.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.slabs import Slabs
-from pinnwright.language.nodes import Node, order_of
-from pinnwright.results.extrema import extreme
+from pinnwright.errors import ProblemError
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.results.extrema import Mask, extreme
+from pinnwright.results.unbounded import changes_of_condition, is_rough, width_at
 from pinnwright.results.variants import Variants
 
 RESTART = 0.25  # of the step before: a shorter one may follow a sudden moment
 FIRST_STEPS = 5  # that overshoot. Each is about twice as long as the last, and has a tenth of its error
 LATER_STEPS = 2  # over which the drift is measured, which reach about four times as far from the moment
-DRIFT_SAFETY = 2.0  # Like the root of the time, an extreme drifts as much before those steps as during them.
+RINGS = (4.0, 16.0, 64.0)  # widths of the cell at a corner: the radii of the same three parts
+WIDEST_RING = 0.5  # in unit coordinates. Further out, nothing is self-similar
+DRIFT_SAFETY = (
+    2.0  # Like the root of the time, an extreme drifts as much within the nearest part as beyond it.
+)
 # Times its bar: an overshoot is no higher, and its bar is at least so many times a resolved one.
 UNRESOLVED = 3.0
-MOST_MOMENTS = 4  # that are left out, each at the cost of another search
+MOST_JUMPS = 4  # that are left out, each at the cost of another search
+
+
+class _Part(NamedTuple):
+    """Where a search looks: at some fixed coordinates, and not at what a mask tells."""
+
+    fixed: dict[int, float]
+    masks: tuple[Mask, ...] = ()
+
+
+class _Jump(NamedTuple):
+    """The surroundings of a jump, which its `key` names."""
+
+    key: tuple[float, ...]
+    nearest: Mask
+    beside: _Part
+    further: _Part
+    before: _Part | None = (
+        None  # the state before a sudden moment, whose thin layers may fade in the nearest part
+    )
 
 
 def extreme_past_overshoots(
     expression: Node, sign: float, fixed: dict[int, float], variants: Variants
 ) -> tuple[Array, float, Array]:
     """Return what `extreme` does, but with no top that is only an overshoot."""
-    field, axis = variants.layout, variants.setting.dim - 1
-    found = extreme(expression, sign, fixed, variants)
-    if not isinstance(field, Slabs) or axis in fixed or order_of([expression]):
+    found, setting = extreme(expression, sign, fixed, variants), variants.setting
+    if not variants.is_on_cells or is_rough(Program.of([expression]), setting):
         return found
 
-    def at(time: float) -> tuple[float, float]:
-        peaks, error, _ = extreme(expression, sign, fixed | {axis: time}, variants)
+    def height_in(part: _Part) -> tuple[float, float]:
+        try:
+            peaks, error, _ = extreme(expression, sign, fixed | part.fixed, variants, part.masks)
+        except ProblemError:  # The question's line misses that part.
+            return np.nan, np.nan
         return sign * peaks[0], error + variants.bar(peaks)
 
-    skipped, drift = list[tuple[float, float]](), 0.0
-    while steps := _first_steps(field, variants.setting.frame.to_unit(found[2])[-1]):
-        (start, end, later), (peaks, error, place) = steps, found
-        if (start, end) in skipped:  # The top is at their end, but for rounding.
-            break
-        height, bar, (settled, own_bar) = sign * peaks[0], error + variants.bar(peaks), at(end)
+    skipped, drift = dict[tuple[float, ...], Mask](), 0.0
+    while (jump := _jump_at(variants, fixed, setting.frame.to_unit(found[2]))) and jump.key not in skipped:
+        (peaks, error, place), (settled, own_bar) = found, height_in(jump.beside)
+        height, bar = sign * peaks[0], error + variants.bar(peaks)
         if not 0 < height - settled < UNRESOLVED * bar < np.inf:
             break
-        change = DRIFT_SAFETY * abs(at(later)[0] - settled)
-        # A thin layer in the state before may have faded by then.
-        is_similar = UNRESOLVED * (own_bar + change) < bar and at(start)[0] <= settled + own_bar + change
-        if not is_similar or len(skipped) == MOST_MOMENTS:
+        doubt = own_bar + DRIFT_SAFETY * abs(height_in(jump.further)[0] - settled)
+        has_faded = jump.before and height_in(jump.before)[0] > settled + doubt
+        if has_faded or not UNRESOLVED * doubt < bar or len(skipped) == MOST_JUMPS:
             return peaks, error + height - settled + drift, place
-        skipped, drift = [*skipped, (start, end)], max(drift, own_bar + change)
-        found = extreme(expression, sign, fixed, variants, skipped)
+        skipped[jump.key], drift = jump.nearest, max(drift, doubt)
+        found = extreme(expression, sign, fixed, variants, tuple(skipped.values()))
     return found[0], found[1] + drift, found[2]
 
 
-def _first_steps(field: Slabs, time: float) -> tuple[float, float, float] | None:
-    """Return the start and the end of the first steps that hold a time, and a later time; or None if none do."""
+def _jump_at(variants: Variants, fixed: dict[int, float], top: Array) -> _Jump | None:
+    """Return the sudden moment or the corner of a steady plane problem whose nearest part holds a unit point."""
+    field, setting = variants.layout, variants.setting
+    if isinstance(field, Slabs) and setting.dim - 1 not in fixed:
+        return _moment_before(field, setting.dim - 1, top[-1])
+    if not (isinstance(field, Polynomials) and setting.dim == setting.space_dim == 2):
+        return None
+    radii = width_at(field, top[None]) * np.array(RINGS)
+    corners = changes_of_condition(setting) if radii[-1] < WIDEST_RING else ()
+    return next((_rings_round(own, radii) for own in corners if np.linalg.norm(own - top) < radii[0]), None)
+
+
+def _moment_before(field: Slabs, axis: int, time: float) -> _Jump | None:
     starts = np.array([slab.start for slab in field.slabs])
     lengths = field.ends - starts
     for first in np.flatnonzero(lengths < RESTART * np.append(np.inf, lengths[:-1]))[::-1].tolist():
         last = first + FIRST_STEPS - 1
         if last + LATER_STEPS < len(starts) and starts[first] <= time < field.ends[last]:
-            return starts[first], field.ends[last], field.ends[last + LATER_STEPS]
-    return None
+            break
+    else:
+        return None
+    start, end, later = starts[first], field.ends[last], field.ends[last + LATER_STEPS]
+    parts = (_Part({axis: moment}) for moment in (end, later, start))
+    return _Jump((start,), lambda points: (start <= points[:, -1]) & (points[:, -1] < end), *parts)
+
+
+def _rings_round(corner: Array, radii: Array) -> _Jump:
+    def outside(ring: int) -> Mask:
+        return lambda points: np.searchsorted(radii, np.linalg.norm(points - corner, axis=1)) != ring
+
+    return _Jump(
+        tuple(corner), lambda points: ~outside(0)(points), *(_Part({}, (outside(i),)) for i in (1, 2))
+    )

@@ -85,7 +85,7 @@ def changes_of_condition(setting: Setting) -> Array:
     return np.reshape([curve.ends for curve in body.curves], (-1, 2))
 
 
-def _is_rough(program: Program, setting: Setting) -> bool:
+def is_rough(program: Program, setting: Setting) -> bool:
     """Whether an expression holds a derivative or a pressure."""
     unknowns = {partial.unknown % len(setting.groups) for op, _, partial in program.steps if op == "u"}
     return has_derivative(program) or bool(unknowns & _pressures(setting))
@@ -97,7 +97,7 @@ def _cells_at(variants: Variants, time: float) -> Polynomials | None:
     return field if isinstance(field, Polynomials) else None
 
 
-def _width(field: Polynomials, point: Array) -> float:
+def width_at(field: Polynomials, point: Array) -> float:
     """Return the least width of the cell at a point."""
     cell = field.locate(point[:, : field.centres.shape[1]], OFF_SURFACE)[0][0]
     return float(2 / np.linalg.norm(field.matrices[cell], axis=1).max())
@@ -109,11 +109,11 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_b
     `peak_bar` is that of a maximum which was found at the point. If it is wide, the true peak may be at any edge.
     """
     setting = variants.setting
-    if not _is_rough(program, setting):
+    if not is_rough(program, setting):
         return 0.0
     if (field := _cells_at(variants, point[0, -1])) is None:
         return np.inf if _growth(variants, program, point, APPROACH) else 0.0
-    values, width = variants.evaluate(program, point)[:, 0], _width(field, point)
+    values, width = variants.evaluate(program, point)[:, 0], width_at(field, point)
     size, bar, place = abs(values[0]), float(variants.bar(values)), point[:, : field.centres.shape[1]]
     if max(bar, peak_bar) < SETTLED * size:
         return 0.0
@@ -142,7 +142,7 @@ def is_passed_at_a_corner(
     bar, and a network, which has the corner's own powers, by a growth that is beyond its bar.
     """
     setting, program = variants.setting, Program.of([expression])
-    if not _is_rough(program, setting):
+    if not is_rough(program, setting):
         return False
     field = _cells_at(variants, top[-1])
     ends = np.reshape(field.corners, (-1, 2, field.centres.shape[1])) if field else _corners(setting, None)
@@ -158,7 +158,7 @@ def is_passed_at_a_corner(
     values, doubts = variants.with_bars(program, points)
     if not field:
         doubts = np.abs(values - variants.evaluate(program, outer[is_inside], alone=True)[0]) - doubts
-    rough = (leaf for leaf in occurrences("u", [expression]) if _is_rough(Program.of([leaf]), setting))
+    rough = (leaf for leaf in occurrences("u", [expression]) if is_rough(Program.of([leaf]), setting))
     magnified = Program.of([substitute(expression, {leaf: leaf * MAGNIFIED for leaf in rough})])
     gains = sign * (variants.evaluate(magnified, points, alone=True)[0] - height)
     return bool((gains[doubts > NOTICEABLE * abs(height)] > 0).any())
@@ -211,14 +211,14 @@ def diverges(variants: Variants, program: Program, time: float | None, value: fl
     It then gains the factor of 1/r with each level of cells, so its `bar` is about as large as that.
     """
     setting, field = variants.setting, _cells_at(variants, time or 0.0)
-    if not _is_rough(program, setting) or not bar > NOTICEABLE * abs(value):
+    if not is_rough(program, setting) or not bar > NOTICEABLE * abs(value):
         return False
     space, scale = setting.space_dim, setting.frame.scale
     for ends in _corners(setting, field):
         point = np.append(ends.mean(axis=0), [] if time is None else time)[None]
         directions = (2 * evenly(EDGE_PROBES, space) - 1) * (ends[0] == ends[1])
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        steps = setting.padded(directions) * (_width(field, point) if field else APPROACH[0])
+        steps = setting.padded(directions) * (width_at(field, point) if field else APPROACH[0])
         if not (is_inside := setting.contains(point + FLUX_APPROACH[0] * steps)).any():
             continue
         steps = steps[is_inside]
