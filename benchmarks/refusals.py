@@ -87,7 +87,9 @@ def commands():
     yield (
         "impulses",
         problem(
-            equation="u_t = laplace(u) + delta(t % 1)", time=[0, 502], conditions=["u = 0", "u = 0 on t == 0"]
+            equation="u_t = laplace(u) + delta(t % 1)",
+            time=[0, limits.STEPS + 2],
+            conditions=["u = 0", "u = 0 on t == 0"],
         ),
     )
     tabled = "g(x)", "[let]\ng = \"table('a.csv')\""
