@@ -63,7 +63,7 @@ class States(NamedTuple):
         found = system.parameters_of(mixing @ modes) if system.nonlocal_terms else dict(system.parameters)
         found = {key: np.reshape(own, (-1, 1)) if np.ndim(own) else own for key, own in found.items()}
         found |= {} if times is None else {TIME.value: np.append(times, times[[-1, -1]])[:, None]}
-        on_cells = system.parts(np.vstack([modes, mixing[-1] @ modes]))[0]
+        on_cells = system.on_cells(np.vstack([modes, mixing[-1] @ modes]))
         on_cells[-1, ..., : size_of(space.degree - 1, space.dim)] = 0
         return States(system, space.field(np.moveaxis(on_cells, 0, 1)), mixing, found)
 

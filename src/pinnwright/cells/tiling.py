@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import MOST_SURFACES
-from pinnwright.cells.tree import Tree
+from pinnwright.cells.tree import Tree, long_axes
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.junctions import STRONG, find_junctions
@@ -266,7 +266,7 @@ def graded(
         point, low, high = ends[own, 0], tree.lows[tiles[boxes]], tree.highs[tiles[boxes]]
         lengths = (high - low) * partition.stretch * (point == ends[own, 1])
         is_long = (lengths > sizes[own, None]) & (high - low > narrowest(partition))
-        is_long &= lengths > lengths.max(axis=1, keepdims=True, initial=0) / 2.1
+        is_long &= long_axes(lengths)
         is_within = (low + partition.touch < point) & (point < high - partition.touch)
         beside = point.clip(low, high) * (1 - GRADING) + GRADING * np.where(2 * point < low + high, high, low)
         places = np.where(is_long, np.where(is_within & is_strong[own, None], point, beside), np.nan)

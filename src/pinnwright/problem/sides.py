@@ -137,8 +137,7 @@ class Walls(NamedTuple):
             return Walls(np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((len(boundary.conditions), 0), bool))
         parts = (side.outer_survey(times) for side in sides)
         points, normals, witnesses = map(np.concatenate, zip(*parts, strict=True))
-        is_new = np.append(
-            True, np.diff(witnesses, axis=0).any(axis=1)
-        )  # In the plane a side has one witness.
+        # In the plane a side has one witness.
+        is_new = np.append(True, np.diff(witnesses, axis=0).any(axis=1))
         covered = boundary.cover(*np.split(witnesses[is_new], [points.shape[1]], axis=1))
         return Walls(points, normals, covered[:, np.cumsum(is_new) - 1])

@@ -12,7 +12,7 @@ from pinnwright.files.storage import Contents
 from pinnwright.language.evaluation import values
 from pinnwright.problem.setting import Setting
 from pinnwright.results.drawing import headline, panels, plain, subplots
-from pinnwright.results.questions import settings_of, spread_of
+from pinnwright.results.neighbours import settings_of, spread_of
 from pinnwright.verification.report import Answer, Neighbours
 
 MOST_CURVES = 8  # sensors, each with a line of its own

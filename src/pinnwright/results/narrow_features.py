@@ -89,9 +89,7 @@ def feature_offsets(expression: Node, variants: Variants) -> list[Function]:
             finest = int(np.argmin(part.widths.prod(axis=1)))
             found.append(_from_centre(part.axes, part.centres[finest], part.widths[finest]))
     for node in filter(_is_data, walk([expression])):
-        if node.op in STEEP or (
-            node.op == "^" and node.args[1].is_number and node.args[1].value > HIGH_POWER
-        ):
+        if node.op in STEEP or node.exponent > HIGH_POWER:
             found.append(_from_formula(node, variants))
     for peak in peaks_of_functions([expression], "equation", setting):
         found.append(_from_centre(np.arange(setting.dim), peak.points[0], peak.width))

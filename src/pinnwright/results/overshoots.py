@@ -26,9 +26,8 @@ FIRST_STEPS = 5  # that overshoot. Each is about twice as long as the last, and 
 LATER_STEPS = 2  # over which the drift is measured, which reach about four times as far from the moment
 RINGS = (4.0, 16.0, 64.0)  # widths of the cell at a corner: the radii of the same three parts
 WIDEST_RING = 0.5  # in unit coordinates. Further out, nothing is self-similar
-DRIFT_SAFETY = (
-    2.0  # Like the root of the time, an extreme drifts as much within the nearest part as beyond it.
-)
+# Like the root of the time, an extreme drifts as much within the nearest part as beyond it.
+DRIFT_SAFETY = 2.0
 # Times its bar: an overshoot is no higher, and its bar is at least so many times a resolved one.
 UNRESOLVED = 3.0
 MOST_JUMPS = 4  # that are left out, each at the cost of another search
@@ -48,9 +47,8 @@ class _Jump(NamedTuple):
     nearest: Mask
     beside: _Part
     further: _Part
-    before: _Part | None = (
-        None  # the state before a sudden moment, whose thin layers may fade in the nearest part
-    )
+    # The state before a sudden moment, whose thin layers may fade in the nearest part.
+    before: _Part | None = None
 
 
 def extreme_past_overshoots(

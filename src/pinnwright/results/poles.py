@@ -6,6 +6,8 @@ has an error of about that size, so their logarithms agree, however much smaller
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -16,7 +18,7 @@ from pinnwright.results.variants import ANSWER, SURVEY, Variants
 LOST = 0.5  # of its size: an argument with a wider bar may be any amount smaller
 # Factors on it. An expression that changes between these two has no limit at its zero.
 SHRINKING = 1e-20, 1e-40
-TESTS = ("<", "<=")
+INEQUALITIES = ("<", "<=")
 
 
 def error_near_a_pole(
@@ -41,19 +43,26 @@ def error_near_a_pole(
         # A phase or a test changes with the sign of its arguments, and only the test does so by a known amount.
         values, factors = of(expression), SHRINKING if node.op in ("log", "^") else (1.0, -1.0)
         near, nearer = (of(substitute(expression, {a: a * own for a in arguments}))[0] for own in factors)
-        variants.is_lost |= node.op not in TESTS and not abs(nearer - near) <= LOST * variants.bar(values)
+        variants.is_lost |= node.op not in INEQUALITIES and not abs(nearer - near) <= LOST * variants.bar(
+            values
+        )
         error += abs(nearer - values[0])
     return np.inf if variants.is_lost else error
 
 
 def check_integrand(variants: Variants, integrand: Node, fixed: dict[int, float]) -> None:
     """Mark the variants as `is_lost` if an integrand is largest where it has a pole that they cannot place."""
-    if all(node.op in TESTS for node in _singular_at_zero(integrand)):
+    if all(node.op in INEQUALITIES for node in _singular_at_zero(integrand)):
         return
     points = variants.setting.scatter(SURVEY)
     points[:, list(fixed)] = list(fixed.values())
-    sizes = np.abs(variants.evaluate(Program.of([integrand]), points, alone=True)[0])
+    sizes = np.abs(variants.function(integrand)(points))
     error_near_a_pole(variants, integrand, points[[np.nan_to_num(sizes).argmax()]])
+
+
+def may_have_a_pole(roots: Iterable[Node]) -> bool:
+    """Say whether some expressions hold an operation that could mark them as lost. A square root cannot."""
+    return any(node.op in ("log", "atan2") or (node.exponent and node.exponent < 0.5) for node in walk(roots))
 
 
 def _singular_at_zero(expression: Node) -> list[Node]:
@@ -63,6 +72,6 @@ def _singular_at_zero(expression: Node) -> list[Node]:
     return [
         node
         for node in every
-        if (node.op in ("log", "atan2", *TESTS) and node not in kinks)
-        or (node.op == "^" and node.args[1].is_number and node.args[1].value < 1)
+        if (node.op in ("log", "atan2", *INEQUALITIES) and node not in kinks)
+        or (node.exponent and node.exponent < 1)
     ]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +24,7 @@ from pinnwright.results.poles import check_integrand, error_near_a_pole
 from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
 from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
-from pinnwright.verification.report import Answer, Neighbours, Uncertainty
+from pinnwright.verification.report import Answer, Uncertainty
 
 ANSWER_ROUNDING = 4e-15  # relative, of a sum over many units
 NORMAL_STEPS = (1e-6, 1e-5)  # in unit coordinates, near the best for a central difference
@@ -34,8 +32,6 @@ NORM_POINTS = 4000  # they give a norm to about 1%
 
 
 Known = Mapping[Node, Answer]  # for eigenvalues and sensitivities, and for any functional that paths gave
-# A function's long formula is read once for each neighbour, and not again for each question.
-_SETTINGS = weakref.WeakKeyDictionary[Neighbours, tuple[Setting, list[Setting]]]()
 
 
 def known_of(eigenvalues: Sequence[Answer]) -> Known:
@@ -192,34 +188,3 @@ def relative_error(setting: Setting, field: Field, exact: Sequence[Node]) -> flo
         np.hypot.reduce(np.hypot.reduce(root * own, axis=1) * setting.groups, axis=1) for own in (miss, truth)
     )
     return float(np.max(misses / np.where(sizes > 0, sizes, 1.0)))
-
-
-def settings_of(neighbours: Neighbours, setting: Setting) -> list[Setting]:
-    if neighbours not in _SETTINGS or _SETTINGS[neighbours][0] is not setting:
-        lets = (setting.spec.let | dict(zip(neighbours.names, own, strict=True)) for own in neighbours.values)
-        each = zip(lets, neighbours.frames, strict=True)
-        found = [Setting.of(replace(setting.spec, let=let), setting.scope.read, frame) for let, frame in each]
-        _SETTINGS[neighbours] = setting, found
-    return _SETTINGS[neighbours][1]
-
-
-def spread_of(neighbours: Neighbours, each: Array, centre: Array) -> Array:
-    """The bar of some quantities, from their (neighbours, ...) values and those at what was found."""
-    count = len(neighbours.slack)
-    changes, ends = each[1 : 1 + count] - each[0], np.abs(each[1 + count :] - centre)
-    errors = np.abs(np.tensordot(neighbours.roots, changes, (0, 0)))
-    errors[: len(ends) // 2] = np.maximum(errors[: len(ends) // 2], np.fmax(ends[::2], ends[1::2]))
-    return np.hypot.reduce(errors, initial=0.0) + np.tensordot(neighbours.slack, np.abs(changes), 1)
-
-
-def widened(found: Answer, query: Query, neighbours: Neighbours, known: Known) -> Answer:
-    """Add to a bar what the errors of the constants and functions that were found do to the answer."""
-    if found.error is None:
-        return found
-    pairs = zip(settings_of(neighbours, query.setting), neighbours.fields, strict=True)
-    each = [answer(Query(query.text, setting), field, None, known) for setting, field in pairs]
-    centre, *others = (
-        np.nan if own.value is None else complex(own.value, own.imag or 0.0) for own in (found, *each)
-    )
-    error = found.error + float(spread_of(neighbours, np.array(others), centre))
-    return replace(found, error=error if np.isfinite(error) else None)

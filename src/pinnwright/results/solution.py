@@ -22,6 +22,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Rows
 from pinnwright.results import questions
+from pinnwright.results.neighbours import widened
 from pinnwright.results.quantities import Texts, check_columns, named, shown_of, values_at, vectors_of
 from pinnwright.verification.report import Answer
 from pinnwright.verification.stops import Reason
@@ -185,6 +186,4 @@ def _unpickled(packed: tuple[Any, ...], problem: Problem | None) -> Solution:
 def answer_of(solution: Solution, query: Query, sensitivities: questions.Known) -> Answer:
     known = {**questions.known_of(solution.report.eigenvalues), **sensitivities}
     found = questions.answer(query, solution.field, solution.uncertainty, known)
-    return (
-        found if solution.neighbours is None else questions.widened(found, query, solution.neighbours, known)
-    )
+    return found if solution.neighbours is None else widened(found, query, solution.neighbours, known)

@@ -154,13 +154,16 @@ def is_passed_at_a_corner(
     outer, inner = ((places[:, None] + step * ways).reshape(-1, len(top)) for step in (AT_EDGE, APPROACH[-1]))
     if not (is_inside := setting.contains(outer)).any():
         return False
-    points, height = (outer if field else inner)[is_inside], variants.evaluate(program, top[None])[0, 0]
+    points, height = (
+        (outer if field else inner)[is_inside],
+        variants.evaluate(program, top[None], alone=True)[0, 0],
+    )
     values, doubts = variants.with_bars(program, points)
     if not field:
         doubts = np.abs(values - variants.evaluate(program, outer[is_inside], alone=True)[0]) - doubts
     rough = (leaf for leaf in occurrences("u", [expression]) if is_rough(Program.of([leaf]), setting))
-    magnified = Program.of([substitute(expression, {leaf: leaf * MAGNIFIED for leaf in rough})])
-    gains = sign * (variants.evaluate(magnified, points, alone=True)[0] - height)
+    magnified = variants.function(substitute(expression, {leaf: leaf * MAGNIFIED for leaf in rough}))
+    gains = sign * (magnified(points) - height)
     return bool((gains[doubts > NOTICEABLE * abs(height)] > 0).any())
 
 

@@ -25,6 +25,7 @@ from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.results.poles import may_have_a_pole
 from pinnwright.results.questions import evaluated, known_of, prepared
 from pinnwright.results.solution import Solution
 from pinnwright.results.variants import SURVEY, Variants
@@ -91,9 +92,9 @@ def _is_lost(problem: Problem, solution: Solution, run: Run) -> bool:
     with np.errstate(all="ignore"), contextlib.suppress(clock.OutOfTime), clock.until(run.deadline):
         for name, answer in report.answers.items():
             if answer.error is None and not variants.is_lost:
-                evaluated(
-                    Query(problem.spec.ask[name], solution.setting), variants, known_of(report.eigenvalues)
-                )
+                query = Query(problem.spec.ask[name], solution.setting)
+                if may_have_a_pole(query.parts):
+                    evaluated(query, variants, known_of(report.eigenvalues))
     return variants.is_lost
 
 

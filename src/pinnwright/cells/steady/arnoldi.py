@@ -70,9 +70,8 @@ class ShiftInvert:
 
     def _apply(self, states: Array) -> Array:
         found = self.inverse(loads := self._mass(states))
-        if (
-            self.system.border.size or self.system.plates
-        ):  # These lose digits, which one refinement wins back.
+        # These lose digits, which one refinement wins back.
+        if self.system.border.size or self.system.plates:
             found += self.inverse(loads - np.array([self.system.residual(state) for state in found]))
         return found
 

@@ -55,7 +55,7 @@ class Lines(ABC):
 
     @abstractmethod
     def coupled_inverse(self, step: Step) -> Solve:
-        """Return the inverse of the exact Jacobian of all the stages, for (..., step, size) loads.
+        """Return the inverse of the exact Jacobian of all the stages, for (..., stages, size) loads.
 
         Raises Diverged.
         """

@@ -140,7 +140,7 @@ class OnSpace(Lines):
         return found
 
     def _stored_rates(self, step: Step, directions: Directions | None) -> Array:
-        """(..., step, cells, laws, m): the moments of the stored quantities' differences."""
+        """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
         parameters: dict[object, Array] = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if self.motion:
             times = np.append(self.motion.start, step.times)[:, None, None]
@@ -214,7 +214,7 @@ class OnSpace(Lines):
             walls.slopes = walls.condition_slopes(jets, self.system.parameters_of(state))
 
     def coupled_inverse(self, step: Step) -> Solve:
-        """Return the inverse of the Jacobian of all the step.
+        """Return the inverse of the Jacobian of all the stages.
 
         Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i.
         """

@@ -44,9 +44,8 @@ class Pool:
     def fresh(self, steps: int) -> Data:
         """The data of so many steps, from a new pool, stacked along a first axis."""
         drawn = self._posed.redrawn(POOL, self.rng)
-        if (
-            drawn.labels == self.labels
-        ):  # else a tiny part of the boundary was hit by only one of the two draws
+        # They differ if a tiny part of the boundary was hit by only one of the two draws.
+        if drawn.labels == self.labels:
             self.system = drawn.system()
         return load_jax().tree.map(
             lambda a: a.reshape(steps, len(a) // steps, *a.shape[1:]), data_of(self._even(steps))
