@@ -1,7 +1,6 @@
 """Problem files as people write them, and as no one should: nothing but ProblemError comes out."""
 
 import contextlib
-import sys
 
 import pytest
 from formulas import SQUARE, solution_of
@@ -180,9 +179,3 @@ def test_any_bytes_in_a_file(tmp_path_factory, position, noise):
     path.write_bytes(CLEAN.encode()[:position] + noise + CLEAN.encode()[position:])
     with contextlib.suppress(pw.ProblemError):
         pw.Problem.from_file(path)
-
-
-def test_a_plain_file_is_read_without_the_slow_import_that_guesses_encodings(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bs4.dammit", None)
-    (tmp_path / "plain.toml").write_bytes(CLEAN.encode())
-    assert pw.Problem.from_file(tmp_path / "plain.toml").spec.conditions == ("u = 0",)

@@ -13,7 +13,6 @@ from pinnwright.tables import decode
 
 ODD_SPACE = re.compile(r"[^\S\n\t]")
 BARE_KEY = re.compile(r"^[ \t]*(\w+)(?=[ \t]*=)", re.MULTILINE)
-PLAIN = re.compile(rb"[\t\n -~]*")  # printable ASCII, which has only one reading
 
 
 def read_file(path: Path) -> dict[str, Any]:
@@ -25,8 +24,7 @@ def read_file(path: Path) -> dict[str, Any]:
         raise ProblemError(f"Cannot read {quote(path)}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > limits.PROBLEM_FILE_BYTES:
         raise ProblemError(f"{quote(path)} is over the limit of {limits.PROBLEM_FILE_BYTES} bytes.")
-    # Guessing an encoding takes an import that is slower than many a solve.
-    keys = _toml(data.decode() if PLAIN.fullmatch(data) else decode(data, path.name), path.name)
+    keys = _toml(decode(data, path.name), path.name)
     refuse_unknown_keys(keys, KEYS)
     for table in ("let", "ask"):
         for key in ("equation", "domain", "conditions"):

@@ -20,7 +20,7 @@ def decode(data: bytes, name: str) -> str:
     """The text of a file's bytes, with every line ending made a newline."""
     if data.startswith(WORKBOOK_SIGNATURES):
         raise ProblemError(f"{quote(name)} is a workbook or an archive. Save it as plain text, such as CSV.")
-    from bs4.dammit import UnicodeDammit  # A problem with no data file is spared its 70 ms.
+    from bs4.dammit import UnicodeDammit  # A problem that reads no file is spared its 70 ms.
 
     text = (data and UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup) or ""
     if "\0" in text:
