@@ -1,6 +1,7 @@
 """What an answer may owe to a point source or an impulse being spread over its core."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results.integrals import integral
+from pinnwright.results.unbounded import STEADY, cells_at
 from pinnwright.results.variants import Variants
 
 SAMPLES, REACH = 100, 2.0  # points about a core, and how many radii they span
@@ -28,6 +30,7 @@ LEAST_FALL = 0.01  # of its integral from one shell to the next, which is taken 
 SHELL_SAFETY = 5.0  # For exp(u) round a line source, the error of a value was up to half of what this gives.
 SOON = 100.0  # times an impulse's length: until then the change of a quantity is measured, and later it is slight
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
+INWARD = 64.0, 16.0, 4.0  # radii of a core: the shells on which a quantity's growth toward it is seen
 EVERYWHERE = Core((), (), ())  # the points about it are scattered over the whole domain
 
 
@@ -42,6 +45,8 @@ def spreading_error(
     fixed = query.fixed(node) if place is None else dict(enumerate(setting.frame.to_unit(place)))
     if not (inner.degree and np.isfinite(value)):
         return 0.0
+    if place is not None and _peaks_at_a_source(query, node, inner, setting.frame.to_unit(place), variants):
+        return np.inf
     for core in _cores(setting, in_time=False) + _last_impulse(setting, fixed.get(setting.dim - 1, 1.0)):
         axes, in_time = list(core.axes), is_impulse(core, setting)
         total += abs(value) * (_rounding(core, setting) + _absorbed(core, variants))
@@ -60,6 +65,45 @@ def spreading_error(
                 error = min(error, _drift(query, node, inner, fixed, variants, core))
             total += error
     return total
+
+
+def _peaks_at_a_source(query: Query, node: Node, inner: Node, top: Array, variants: Variants) -> bool:
+    """Say whether a maximum or a minimum takes in a point source toward which it grows without limit.
+
+    A weak source passes the unit point `top` only far inside its core. But its logarithm or its power shows outside
+    that, in the means over three shells, which a smooth part of the solution hardly changes.
+    """
+    setting, fixed, sign = query.setting, query.fixed(node), 1 if node.value[0] == "maximum" else -1
+    is_free, program = ~np.isin(np.arange(setting.dim), list(fixed)), Program.of([inner])
+    ways = setting.padded(2 * evenly(SAMPLES, setting.space_dim) - 1) * is_free
+    if not ways.any():
+        return False
+    ways = np.vstack([ways, -ways]) / np.tile(np.linalg.norm(ways, axis=1), 2)[:, None]
+    for centre, radius in _sources(variants, top):
+        shells = np.where(is_free, centre, top) + np.multiply.outer(radius * np.array(INWARD), ways)
+        shells = shells[:, setting.contains(shells[0]) & setting.contains(shells[-1])]
+        if shells.size and np.abs(centre - top)[~is_free].max(initial=0) < REACH * radius:
+            means = [variants.evaluate(program, own).mean(axis=1) for own in shells]
+            first, second = sign * np.diff(means, axis=0)
+            if second[0] > max(STEADY * abs(first[0]), variants.bar(second)):
+                return True
+    return False
+
+
+def _sources(variants: Variants, now: Array) -> Iterator[tuple[Array, float]]:
+    """Yield unit points on each point or line source, at the time of the point `now`, with the radius of its core.
+
+    A core on a wall does not name the wall's coordinate. But its smallest tile has one end there.
+    """
+    for core in _cores(variants.setting, in_time=False):
+        if core.is_release or (field := cells_at(variants, now[-1])) is None:
+            continue
+        ends, axes = np.array([field.atlas.lows, field.atlas.highs])[:, field.atlas.tiles], list(core.axes)
+        is_near = np.abs(ends[:, :, axes].mean(axis=0) - core.centre).max(axis=1) < REACH * max(core.radii)
+        for end in ends[:, np.argmax(is_near / np.ptp(ends, axis=0).prod(axis=1))]:
+            centre = np.append(end, now[len(end) :])
+            centre[axes] = core.centre
+            yield centre, max(core.radii)
 
 
 def spreading_share(setting: Setting, field: Field) -> float:

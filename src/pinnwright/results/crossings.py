@@ -35,6 +35,16 @@ OFF_LEVEL = 1e-6
 POLE, HIGH = 1e3, 0.99
 AT_START = 1e-6  # of the line: within this, a quotient with no digit is 0/0
 ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
+NEAREST, WIDEST_APPROACH = (
+    4.0,
+    1e4,
+)  # times the bar, and times that again: the values between which an approach is timed
+# Of the stretch for the factor before: an exponential takes as long for each, and a Gaussian three quarters as long.
+# A power up to the fourth, which does arrive, takes less than this.
+UNHURRIED = 0.6
+SLOWING = 1.5  # on that ratio, from one factor to the next: a power is turning into an exponential
+UNRESOLVED = 100.0  # roundings: so short a stretch is a jump
+ARRIVAL_SAFETY = 2.0  # on the last stretch of such an approach, which is extrapolated
 
 
 class _Samples(NamedTuple):
@@ -222,4 +232,36 @@ def _first_zero(position: Array, value: Array, bar: Array, astray: float, side: 
     index = since + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[since : end + 1])))
     before = max(start - 1, 0) if is_near[start] else start
     error = np.abs(position[[before, end]] - position[index]).max()
+    if start and is_near[start] and not (side * value < -bar)[start:].any():
+        along = np.flatnonzero(np.isfinite(value[: start + 1]))
+        places, gaps = np.abs(position[along] - position[0]), np.abs(value[along])
+        distance, doubt = arrival(lambda place: np.interp(place, places, gaps), places, gaps, bar[start])
+        if not error <= doubt < np.inf:
+            return position[0] + distance * np.sign(position[-1] - position[0]), doubt + astray
     return position[index], error if is_near[index] else error + astray
+
+
+def arrival(gap: Callable[[float], float], places: Array, gaps: Array, bar: float) -> tuple[float, float]:
+    """Return where an expression that comes within its `bar` of zero, and never passes it, is zero; and the error.
+
+    `gap` gives its size at a place, and is `gaps` at the rising `places`, of which the last is within the bar. One that
+    arrives as a power, as a tank runs dry, falls by each further factor in a shorter stretch, and those are summed as a
+    geometric series (Aitken's extrapolation). One that only decays does not, and the error is then infinite.
+    """
+    from scipy.optimize import brentq  # slow to import, and seldom needed
+
+    lowest = NEAREST * max(bar, gaps[-1])
+    highest = min(gaps.max() / 2, WIDEST_APPROACH * lowest)
+    if not 0 < lowest < highest:
+        return places[-1], np.inf
+    bracket, precision = (places[gaps > highest][-1], places[-1]), LINE_ROUNDING * places[-1]
+    found = [
+        brentq(lambda at, own: gap(at) - own, *bracket, (level,), precision)
+        for level in np.geomspace(highest, lowest, 4)
+    ]
+    stretches = np.abs(np.diff(found)) + precision
+    earlier, ratio = stretches[1:] / stretches[:-1]
+    if stretches[-1] > UNRESOLVED * precision and ratio > min(UNHURRIED, SLOWING * earlier):
+        return places[-1], np.inf
+    rest = stretches[-1] * min(ratio, UNHURRIED) / (1 - min(ratio, UNHURRIED))
+    return found[-1] + rest, ARRIVAL_SAFETY * max(rest, places[-1] - found[-1])

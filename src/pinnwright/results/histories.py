@@ -12,6 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.fields.composite import Windows
+from pinnwright.results.crossings import arrival
 from pinnwright.results.variants import Variants
 
 IN_STEP, IN_WINDOW = 3, 60  # samples: no step spans a whole swing, but a network's window spans several
@@ -82,7 +83,11 @@ def first_zero(history: History, variants: Variants, first: float) -> tuple[floa
                 if i
                 else time
             )
-            return zero, max(_unclear(history, zero, end, CLOSE * (time - start)) for end in times[[0, -1]])
+            before, after = (_unclear(history, zero, end, CLOSE * (time - start)) for end in times[[0, -1]])
+            if i and after == times[-1] - zero:
+                places, gaps = np.append(times[:i], zero), np.abs([*values[:i], 0.0])
+                return arrival(lambda at: abs(history(at, False)[0]), places, gaps, history(zero, True)[1])
+            return zero, max(before, after)
     return np.nan, np.nan
 
 

@@ -91,7 +91,8 @@ def is_rough(program: Program, setting: Setting) -> bool:
     return has_derivative(program) or bool(unknowns & _pressures(setting))
 
 
-def _cells_at(variants: Variants, time: float) -> Polynomials | None:
+def cells_at(variants: Variants, time: float) -> Polynomials | None:
+    """Return the first unknown on its cells at a unit time, or None for a network."""
     slab = variants.layout.at(time) if isinstance(variants.layout, Slabs) else None
     field = slab.cells_at(time) if slab else variants.layout
     return field if isinstance(field, Polynomials) else None
@@ -111,7 +112,7 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_b
     setting = variants.setting
     if not is_rough(program, setting):
         return 0.0
-    if (field := _cells_at(variants, point[0, -1])) is None:
+    if (field := cells_at(variants, point[0, -1])) is None:
         return np.inf if _growth(variants, program, point, APPROACH) else 0.0
     values, width = variants.evaluate(program, point)[:, 0], width_at(field, point)
     size, bar, place = abs(values[0]), float(variants.bar(values)), point[:, : field.centres.shape[1]]
@@ -144,7 +145,7 @@ def is_passed_at_a_corner(
     setting, program = variants.setting, Program.of([expression])
     if not is_rough(program, setting):
         return False
-    field = _cells_at(variants, top[-1])
+    field = cells_at(variants, top[-1])
     ends = np.reshape(field.corners, (-1, 2, field.centres.shape[1])) if field else _corners(setting, None)
     dim, is_free = ends.shape[2], ~np.isin(np.arange(len(top)), list(fixed))
     places = np.tile(top, (len(ends), 1))
@@ -213,7 +214,7 @@ def diverges(variants: Variants, program: Program, time: float | None, value: fl
 
     It then gains the factor of 1/r with each level of cells, so its `bar` is about as large as that.
     """
-    setting, field = variants.setting, _cells_at(variants, time or 0.0)
+    setting, field = variants.setting, cells_at(variants, time or 0.0)
     if not is_rough(program, setting) or not bar > NOTICEABLE * abs(value):
         return False
     space, scale = setting.space_dim, setting.frame.scale

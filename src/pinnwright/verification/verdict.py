@@ -20,7 +20,8 @@ NO_VALUE = "A level is never reached, or some arithmetic is undefined."
 NO_BAR = (
     "It may have no finite value, as a stress at a corner or a flux beside a jump has not; a maximum takes in "
     "every such corner that `where` does not leave out. Or it may divide by a value that cannot be told from zero, or "
-    "take its logarithm or phase. In high dimension a maximum may be one of many."
+    "take its logarithm or phase. A level may be approached and never reached. In high dimension a maximum may be one "
+    "of many."
 )
 WITHIN = "The estimated relative error is {:.1e}, within the tolerance of {:g}."
 NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
