@@ -3,7 +3,7 @@
 import re
 import tracemalloc
 import warnings
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ from pinnwright.linalg.least_squares import backward, forward, triangle
 from pinnwright.networks.fitting import variable_projection
 from pinnwright.networks.units.means import exact_means
 from pinnwright.networks.units.moving import Separable, Waves
-from pinnwright.networks.units.sparse import Modes, Profile, Sparse
+from pinnwright.networks.units.sparse import Logarithmic, Modes, Profile, Sparse
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Rows
 
@@ -34,6 +34,7 @@ def bases(rng):
     return {
         "sparse": Sparse(modes, AXES, DEGREES),
         "radial": Sparse(modes, AXES, DEGREES, profile, POWERS),
+        "logarithmic": Sparse(modes, AXES, DEGREES, Logarithmic(*astuple(profile), -1.8), POWERS),
         "waves": Waves(rng.normal(size=(3, DIM))),
         "separable": Separable(modes, rng.normal(size=(2, DIM, 4))),
     }
@@ -84,7 +85,37 @@ def holds(answer, truth):
     return abs(answer.value - truth) <= answer.error
 
 
-@pytest.mark.parametrize("name", ["sparse", "radial", "waves", "separable"])
+@pytest.mark.parametrize(("dim", "radius"), [(5, 0.1), (8, 0.3), (20, 0.5)])
+def test_the_committor_between_two_spheres_is_found_and_saved(dim, radius, tmp_path):
+    let = {"hole": f"ball({[0] * dim}, {radius})"}
+    problem = pw.Problem(
+        "laplace(u) = 0", f"ball(dim={dim}) - hole", ["u = 1 on hole", "u = 0 elsewhere"], let=let
+    )
+    solution = pw.solve(problem, tol=1e-3, max_seconds=300)
+    point = np.eye(dim)[:1] * 1.1 * radius
+    found = solution.ask(f"u({', '.join(map(str, point[0]))})")
+    assert solution.report.verdict == "solved" and found.error < 1e-3
+    assert holds(found, ((1.1 * radius) ** (2 - dim) - 1) / (radius ** (2 - dim) - 1))
+    solution.save(tmp_path / "shell.npz")
+    assert pw.load(tmp_path / "shell.npz")(point) == solution(point)
+
+
+def test_a_narrow_gaussian_off_the_centre_is_found():
+    exact = "exp(-10*sum([1, 2, 1, 1, 0.5, 1, 1, 3]*(X - 0.4)^2))"
+    solution = pw.solve(manufactured(exact, "cube(dim=8)"), tol=1e-4, max_seconds=300)
+    found = solution.ask("u(X=0.4)")
+    assert solution.report.verdict == "solved" and holds(found, 1) and found.error < 1e-3
+
+
+def test_a_gaussian_spreads_as_the_heat_kernel_does():
+    conditions = ["u = 0", "u = exp(-dot(X, X)) on t == 0"]
+    problem = pw.Problem("u_t = laplace(u)", "cube(dim=5, side=[-5, 5])", conditions, time=[0, 0.25])
+    solution = pw.solve(problem, tol=1e-2, max_seconds=300)
+    found = solution.ask("u(X=0, t=0.25)")
+    assert solution.report.verdict == "solved" and holds(found, 2**-2.5) and found.error < 0.01
+
+
+@pytest.mark.parametrize("name", ["sparse", "radial", "logarithmic", "waves", "separable"])
 def test_closed_forms_match_differences_and_jax(name):
     rng = np.random.default_rng(0)
     basis, rows, h = bases(rng)[name], random_rows(rng), 1e-4
@@ -226,15 +257,22 @@ def test_a_small_source_in_a_trap_is_not_passed_over():
 
 
 def test_a_bump_that_random_points_miss_is_not_passed_over():
-    """The same time solves it with no bump. In free space A exp(-k r²) gives A / (2k (d - 2)) at its centre."""
-    equation = "-laplace(u) = A*exp(-30*dot(X - 0.4, X - 0.4))"
+    """In free space A exp(-k r²) gives A / (2k (d - 2)) at its centre."""
+    problem = pw.Problem("-laplace(u) = 1000*exp(-30*dot(X - 0.4, X - 0.4))", WIDE.format(10), ["u = 1"])
+    solution = pw.solve(problem, tol=0.01, max_seconds=300)
+    for question in ("u(X=0.4)", "maximum(u)"):
+        top = solution.ask(question)
+        assert holds(top, 1 + 1000 / 480) and top.error < 0.5
+
+
+def test_a_bump_that_no_unit_follows_is_not_passed_over():
+    """The same time solves it with no bump."""
+    equation = "-laplace(u) = A*exp(-300*sum((X - 0.4)^4))"
     without, bumped = (
         quietly(pw.Problem(equation, WIDE.format(10), ["u = 1"], let={"A": height}), tol=0.01, max_seconds=4)
         for height in (0, 1000)
     )
     assert (without.report.verdict, bumped.report.verdict) == ("solved", "inaccurate")
-    top = bumped.ask("u(X=0.4)")
-    assert top.error is None or holds(top, 1 + 1000 / 480)
 
 
 def test_the_estimate_allows_for_an_eigenfunction_outside_the_span():

@@ -33,7 +33,16 @@ from pinnwright.networks.units.corners import Octant
 from pinnwright.networks.units.layers import Layers
 from pinnwright.networks.units.moving import Separable, Waves
 from pinnwright.networks.units.powers import Powers
-from pinnwright.networks.units.sparse import Depth, Modes, Oblique, ObliqueModes, Profile, Ridge, Sparse
+from pinnwright.networks.units.sparse import (
+    Depth,
+    Logarithmic,
+    Modes,
+    Oblique,
+    ObliqueModes,
+    Profile,
+    Ridge,
+    Sparse,
+)
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Sheet, Table
@@ -134,6 +143,7 @@ FORMAT_3 = {
     "triangles": Entry(Triangles, "corners"),
     "solid": Entry(Solid, "surface"),
     "depth": Entry(Depth, "square linear constant"),
+    "logarithmic": Entry(Logarithmic, "square linear constant pole"),
     "nearby solutions": Entry(Neighbours, "names values frames fields roots slack"),
     "polynomials": Entry(
         Polynomials, "atlas centres matrices degree coefficients walled wall_gradients corners"

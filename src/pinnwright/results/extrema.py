@@ -17,7 +17,12 @@ from pinnwright.language.nodes import Node, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.results.integrals import materials
 from pinnwright.results.local_search import ascend, other_tops, summit
-from pinnwright.results.narrow_features import feature_offsets, narrow_boxes, peaks_in_solution
+from pinnwright.results.narrow_features import (
+    feature_offsets,
+    narrow_boxes,
+    peaks_in_solution,
+    radial_centres,
+)
 from pinnwright.results.poles import error_near_a_pole
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
 from pinnwright.results.thresholds import moving_levels
@@ -34,6 +39,7 @@ TOP_ROUNDING = 1e-13  # of the height
 FLAT = 1e-10  # of the height: a lower hill is rounding, even where the solution has no bar
 SAME_HILL = 1e-6  # of the height: in high dimension, climbs of one hill end so near to each other
 MOST_LINES, ON_LINE = 200, 33  # from a top in high dimension, and the points on each
+RAYS, ALONG_RAY = 40, np.linspace(0, 1, 21)  # from the centre of a bump or a hole, and places on each
 MAY_PEAK = STEEP | {"call", "where", "join"}
 ON_PEAK = 1e-5  # of the domain: the first step from a point on such a peak, which should not leave it
 DIGITS = np.arange(3, 10)  # to which the place of a top may be rounded
@@ -92,6 +98,7 @@ def extreme(
         starts = _highest_in(landscape, *survey_of_cells(variants, fixed))
     else:
         starts = _starts_on_patches(landscape, feature_offsets(expression, variants))
+        starts += _starts_at_centres(landscape)
     starts += _starts_in_boxes(landscape, narrow_boxes(expression, setting))
     starts = sorted(starts + _starts_on_peaks(landscape, expression), key=lambda own: -own.height)
     if not starts:
@@ -140,6 +147,18 @@ def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
         found.append(
             Start(landscape.at(point[None])[0], section(setting, fixed), cube, np.full(len(cube), ON_PEAK))
         )
+    return found
+
+
+def _starts_at_centres(landscape: _Landscape) -> list[Start]:
+    """Return the highest point on a few rays from each centre of radial units, which no random point comes near."""
+    setting, found = landscape.variants.setting, []
+    for centre in radial_centres(landscape.variants.layout):
+        points = setting.scatter(RAYS) - centre * (np.arange(setting.dim) < setting.space_dim)
+        shares = np.where(np.arange(setting.dim) < setting.space_dim, ALONG_RAY[:, None, None], 1.0)
+        points = (centre + shares * points).reshape(-1, setting.dim)
+        points[:, list(landscape.fixed)] = list(landscape.fixed.values())
+        found += _highest_in(landscape, points, np.zeros(len(points), int), [setting.unit_box])
     return found
 
 

@@ -18,6 +18,7 @@ from pinnwright.language.ranges import STEEP
 from pinnwright.networks.units.bases import Radial
 from pinnwright.networks.units.characteristics import Kinks
 from pinnwright.networks.units.layers import Layers
+from pinnwright.networks.units.sparse import Profile
 from pinnwright.problem import seams
 from pinnwright.problem.features import peaks_of_functions
 from pinnwright.problem.interval_search import (
@@ -94,6 +95,12 @@ def feature_offsets(expression: Node, variants: Variants) -> list[Function]:
     for peak in peaks_of_functions([expression], "equation", setting):
         found.append(_from_centre(np.arange(setting.dim), peak.points[0], peak.width))
     return found
+
+
+def radial_centres(field: Field) -> Array:
+    """Return the centre of each distance that a network in high dimension has units of, with 0 on unused axes."""
+    rounds = (part for part in _parts(field) if isinstance(part, Profile) and part.square.any())
+    return np.unique([-own.linear / (2 * own.square + (own.square == 0)) for own in rounds], axis=0)
 
 
 def offsets_of_integrand(integrand: Node, variants: Variants) -> list[Function]:

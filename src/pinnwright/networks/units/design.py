@@ -16,12 +16,13 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, occurrences
 from pinnwright.networks.units.family import Family, Resolution, Stage, Units
 from pinnwright.networks.units.moving import Separable, Waves
 from pinnwright.networks.units.sparse import (
     LEGENDRE,
     Depth,
+    Logarithmic,
     Modes,
     Oblique,
     ObliqueModes,
@@ -29,6 +30,7 @@ from pinnwright.networks.units.sparse import (
     Ridge,
     Sparse,
 )
+from pinnwright.problem.directions import LEAST_AXES
 
 Factors = tuple[tuple[int, int], ...]  # (axis, degree) pairs, in order of axis
 Term = tuple[int, int, Factors]  # a profile's number, the degree in it, and the factors
@@ -41,9 +43,13 @@ CONSTANT: Term = (NO_PROFILE, 0, ())
 WITNESS_AXES = 24  # those of weakest diffusion; modes along the others decay faster
 AXIS_DEGREE, RADIAL_DEGREE, TIME_DEGREE = 2, 4, 5
 DRIFT_DEGREE = 10  # an inward drift makes the slowest mode flat, with a layer at the wall
+LOGARITHM_DEGREE = 20  # three digits of a Gaussian; lower degrees alone hardly lessen its residual
 BULK = 2.0  # standard deviations, past which the tails along a direction are squeezed
 MOST_CENTRES = 4
 NEARBY = 3.0  # in half-widths: a distance from further off is nearly linear, and adds little
+BUMP_CORE = 2.0  # e-folds from a Gaussian's top, past which its tail is squeezed
+NARROW_BUMP = 8.0  # e-folds from the middle to a corner: plain polynomials follow a wider one
+SAME_BUMP = 6  # decimals, to which two that differ only in width agree in their centre and shape
 MOST_IN_LADDER = 2500  # units of the family that noisy data use, whose points are few anyway
 
 TRIPLES = 8  # of points, at which gradients are compared
@@ -110,17 +116,34 @@ def modes_of(stage: Stage) -> Modes:
     return Modes(centre, half, parameter, np.isin(np.arange(dim), problem.periodic_axes))
 
 
-def _distance(stage: Stage, centre: Array, metric: Array) -> Profile:
-    """The sum of metric × (x - centre)², with its range on the domain brought to [-1, 1]."""
+def _distance(stage: Stage, centre: Array, metric: Array, core: float = 0.0) -> Profile:
+    """The sum of metric × (x - centre)², with its range on the domain brought to [-1, 1].
+
+    Its polynomials are of a logarithm round a hole, and round a bump, beyond the value `core` of that sum.
+    """
     if isinstance(stage.body.shape, Ellipsoid) and not centre.any():
         low, high = 0.0, metric.max()
     else:
         low, high = metric @ (np.abs(centre) - 1).clip(0) ** 2, metric @ (np.abs(centre) + 1) ** 2
         if not isinstance(stage.body.shape, Box):
             high = min(high, 1.1 * (((stage.rim - centre) ** 2) @ metric).max())
+    hole = _hole_at(stage, centre, metric)
+    low = hole or low
     square, pad = 2 * metric / (high - low), (0, stage.problem.setting.dim - stage.space)
-    constant = square @ centre**2 - (high + low) / (high - low)
-    return Profile(np.pad(square, pad), np.pad(-2 * square * centre, pad), float(constant))
+    at_centre = float(-(high + low) / (high - low))
+    parts = np.pad(square, pad), np.pad(-2 * square * centre, pad), float(square @ centre**2 + at_centre)
+    return Logarithmic(*parts, at_centre - 2 * core / (high - low)) if hole or core else Profile(*parts)
+
+
+def _hole_at(stage: Stage, centre: Array, metric: Array) -> float:
+    """Return the least of that sum on the wall of a round hole with this centre, or zero if there is none."""
+    shape = stage.body.shape
+    if not shape.level(centre[None])[0] > 0:
+        return 0.0
+    rounds = (
+        own for own in shape.primitives if isinstance(own, Ellipsoid) and np.allclose(own.centre, centre)
+    )
+    return min((float((metric * own.semi_axes**2).min()) for own in rounds), default=0.0)
 
 
 def _along(stage: Stage, direction: Array) -> Profile:
@@ -131,7 +154,10 @@ def _along(stage: Stage, direction: Array) -> Profile:
 
 
 def _profiles(stage: Stage) -> tuple[Profile, ...]:
-    """Distances from the middle of the domain, from the centre of each round part, and from the origin. Then ridges."""
+    """Distances from the middle of the domain, from the centre of each round part, and from the origin.
+
+    Then come the data's bumps and ridges.
+    """
     setting, scale = stage.problem.setting, stage.problem.frame.scale[: stage.space]
     if isinstance(setting.domain, Sphere) or modes_of(stage).periodic.any():
         return ()
@@ -152,6 +178,7 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     if not free:
         if isinstance(setting.body.shape, Ellipsoid):
             profiles[0] = Depth(profiles[0].square, profiles[0].linear, profiles[0].constant)
+        profiles += [_distance(stage, *bump, BUMP_CORE) for bump in _bumps(stage)[:MOST_CENTRES]]
         profiles += [_along(stage, direction) for direction in _ridges(stage)]
     return tuple(profiles)
 
@@ -171,7 +198,7 @@ def _directions(stage: Stage) -> ObliqueModes | None:
     return ObliqueModes(centre, half, 0 * half, np.zeros(len(half), bool), matrix, squeeze)
 
 
-def _first_terms(stage: Stage, has_profiles: bool) -> tuple[Term, ...]:
+def _first_terms(stage: Stage, profiles: Sequence[Profile]) -> tuple[Term, ...]:
     space, on_sphere = stage.space, isinstance(stage.problem.setting.domain, Sphere)
     rows = stage.operator(stage.body.inside)
     drifts = rows.first is not None and rows.first[:, :space].any() and not on_sphere
@@ -179,22 +206,25 @@ def _first_terms(stage: Stage, has_profiles: bool) -> tuple[Term, ...]:
     axes = np.argsort(diffusion, kind="stable")[:WITNESS_AXES].tolist()
     degrees = range(1, 1 + (DRIFT_DEGREE if drifts else AXIS_DEGREE))
     singles = [(axis, degree) for axis in axes for degree in degrees]
-    if len(axes) == space and has_profiles:  # the squares add up to the first distance
+    if len(axes) == space and profiles:  # the squares add up to the first distance
         singles.remove((axes[-1], 2))
     if on_sphere:
         singles = [(axis, degree) for axis, degree in singles if axis != axes[-1] or degree == 1]
     if stage.problem.setting.timed:
         singles += [(space, degree + 1) for degree in range(TIME_DEGREE)]
     terms: list[Term] = [CONSTANT, *((NO_PROFILE, 0, (single,)) for single in singles)]
-    if has_profiles:
+    if profiles:
         terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE)]
-    return tuple(sorted(terms))
+    in_time = [(), *(((space, k + 1),) for k in range(TIME_DEGREE * stage.problem.setting.timed))]
+    for number in (i for i, own in enumerate(profiles) if isinstance(own, Logarithmic)):
+        terms += [(number, k + 1, factors) for k in range(LOGARITHM_DEGREE) for factors in in_time]
+    return tuple(sorted(set(terms)))
 
 
 @functools.lru_cache(maxsize=1)
 def first_design(stage: Stage) -> Design:
     profiles = _profiles(stage)
-    terms = _first_terms(stage, bool(profiles))
+    terms = _first_terms(stage, profiles)
     has_directions = profiles and not stage.problem.constant_is_free  # their exact means have no formula
     return Design(terms, profiles, directions=_directions(stage) if has_directions else None)
 
@@ -218,6 +248,26 @@ def products(stage: Stage) -> Iterator[Family]:
 
     reason = "functions of a few coordinates, or of a distance, chosen by the residual; then moving units"
     yield Family("sparse products", reason, (Resolution(2, 40),), build, smooth=True)
+
+
+def _bumps(stage: Stage) -> list[tuple[Array, Array]]:
+    """Return the centre and the metric of each narrow Gaussian in the data, exp(-sum of metric × (x - centre)²)."""
+    problem, found, axes = stage.problem, dict[tuple[float, ...], tuple[Array, Array]](), np.eye(stage.space)
+    others = stage.body.inside[:TRIPLES]
+    points = np.vstack([np.zeros(stage.space), axes, -axes, others])
+    if problem.setting.timed:
+        points = np.column_stack([points, np.full(len(points), stage.window[0])])
+    for node in occurrences("exp", (own for place in problem.data.values() for own in place)):
+        if node.free.bit_count() < LEAST_AXES or not node.ops.isdisjoint({"normal", "call", "u"}):
+            continue
+        exponents = values(node.args[0], problem.frame.to_user(points))
+        ahead, behind, elsewhere = np.split(exponents[1:] - exponents[0], [stage.space, 2 * stage.space])
+        metric, slope = -(ahead + behind) / 2, (ahead - behind) / 2
+        is_quadratic = np.allclose(elsewhere, others @ slope - others**2 @ metric)
+        if is_quadratic and metric.min() >= 0 and metric.sum() > NARROW_BUMP:
+            centre = slope / (2 * metric + (metric == 0))
+            found.setdefault(tuple(np.round([*centre, *metric / metric.max()], SAME_BUMP)), (centre, metric))
+    return list(found.values())
 
 
 def _ridges(stage: Stage) -> list[Array]:

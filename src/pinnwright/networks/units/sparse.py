@@ -107,6 +107,26 @@ class Depth(Profile):
 
 
 @dataclass(frozen=True, eq=False)
+class Logarithmic(Profile):
+    """A squared distance from the centre of a hole or a bump, with Legendre's polynomials of log(z - pole).
+
+    Those follow the negative powers of the distance round a hole, and spend few degrees on a bump's empty tail.
+    """
+
+    pole: float  # under -1
+
+    def polynomials(self, points: Array, degree: int, order: int) -> list[Array]:
+        square, span = self.value(points) - self.pole, np.log((1 - self.pole) / (-1 - self.pole))
+        logarithm = namespace(points).log(square / (-1 - self.pole))
+        found, slope = polynomials(2 * logarithm / span - 1, LEGENDRE, degree, order), 2 / (span * square)
+        if order == 2:
+            found[2] = (found[2] * slope - found[1] / square) * slope
+        if order:
+            found[1] = found[1] * slope
+        return found
+
+
+@dataclass(frozen=True, eq=False)
 class Ridge(Profile):
     """A linear z, whose polynomials are squeezed."""
 
