@@ -67,3 +67,26 @@ def test_an_extreme_that_takes_in_a_weak_well_has_no_bar():
 def test_a_weak_source_on_a_wall_counts_too():
     conditions = ["dn(u) = 0.01*delta(x - 0.3) on y == 0", "u = 10*x elsewhere"]
     assert answer_of("maximum(u)", "laplace(u) = 0", SQUARE, conditions, tol=1e-6).error is None
+
+
+def oscillation(question, tol):
+    """The solution is exp(-t/10) (cos wt + sin(wt)/(10 w)) with w² = 0.99. Its least value is -0.729248."""
+    return answer_of(
+        question,
+        "u_tt + 0.2*u_t + u = 0",
+        None,
+        ["u = 1 on t == 0", "u_t = 0 on t == 0"],
+        time=[0, 100],
+        tol=tol,
+    )
+
+
+def test_a_level_that_is_missed_by_less_than_the_tolerance_is_not_reached():
+    assert oscillation("reaches(u, -0.7293)", 1e-2).value is None
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-6])
+@pytest.mark.parametrize("touching", ["abs(u)", "u^2"])
+def test_the_first_touch_of_a_level_is_found(touching, tol):
+    found, rate = oscillation(f"reaches({touching}, 0)", tol), np.sqrt(0.99)
+    assert abs(found.value - (np.pi - np.arctan(10 * rate)) / rate) <= found.error < 1e-4

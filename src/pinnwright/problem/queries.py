@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -75,12 +76,11 @@ class Query:
 
     def _take_parts(self) -> None:
         """List the functionals and check them. Those that go through time with a search are checked at the last."""
-        searches = occurrences("search", self.parts)
-        self.histories = [own for own in searches if self._is_history(own)]
-        followed = {node for own in self.histories for node in self._timeless(own)}
-        self.functionals = [
-            node for node in nodes.walk(self.parts) if node.op in FUNCTIONALS and node not in followed
-        ]
+        self.histories = [own for own in occurrences("search", self.parts) if self._is_history(own)]
+        reached = nodes.walk(
+            self.parts, lambda own: self._constants(own) if own in self.histories else own.args
+        )
+        self.functionals = [node for node in reached if node.op in FUNCTIONALS]
         self.known = [node for node in nodes.walk(self.parts) if node.op in KNOWN]
         self.inner: dict[Node, InnerSurface] = {}  # for the boundary integrals that lie inside the domain
         for node in self.functionals:
@@ -89,28 +89,42 @@ class Query:
             else:
                 self._check(node)
 
-    def _timeless(self, search: Node) -> list[Node]:
-        return [own for own in occurrences("integral", search.args) if not own.value[1]]
+    def _is_timeless(self, node: Node) -> bool:
+        """Say whether a node is an integral or an extreme over space that lacks a time of its own."""
+        if not (self.setting.timed and node.op in ("integral", "search")) or node.value[0] == "reaches":
+            return False
+        fixed, space = self.fixed(node), self.setting.space_dim
+        return space not in fixed and len(fixed) < space and not self._is_history(node)
+
+    def _within(self, search: Node) -> list[Node]:
+        """Return the functionals in a search, the innermost first, without what those with one value hold."""
+
+        def operands(node: Node) -> Sequence[Node]:
+            return () if node.op in FUNCTIONALS and not self._is_timeless(node) else node.args
+
+        return [node for node in nodes.walk(search.args, operands) if node.op in FUNCTIONALS]
+
+    def _constants(self, history: Node) -> list[Node]:
+        return [node for node in self._within(history) if not self._is_timeless(node)]
 
     def _is_history(self, search: Node) -> bool:
-        """Whether a search is of integrals with no time of their own, and of nothing that varies in space."""
-        if not self.setting.timed or search.value[1] or not self._timeless(search):
+        """Whether a search is of functionals with no time of their own, and of nothing that varies in space."""
+        if search.op != "search" or search.value[1] or not any(map(self._is_timeless, self._within(search))):
             return False
         now = nodes.substitute(search.args[0], {nodes.coordinate(self.setting.space_dim): ONE})
-        return not (
-            occurrences("search", search.args)
-            or _holds_outside_functionals(now, {"u", "coordinate", "normal"})
-        )
+        return not _holds_outside_functionals(now, {"u", "coordinate", "normal"})
 
     def at_moment(self, history: Node, time: float) -> Query:
         """Return the question whose answer is the value that a history has at a unit time."""
         axis, moment, changes = self.setting.space_dim, self.setting.frame.user_time(time), dict[Node, Node]()
-        for node in occurrences("integral", history.args) + occurrences("at", history.args):
-            inner = [nodes.substitute(own, changes) for own in node.args]
-            is_timeless = node.op == "integral" and not node.value[1]
-            changes[node] = nodes.make(
-                node.op, inner, (node.value[0], ((axis, moment),), axis) if is_timeless else node.value
-            )
+        for node in self._within(history):
+            changes[node] = node
+            if self._is_timeless(node):
+                (kind, place, *rest), inner = (
+                    node.value,
+                    [nodes.substitute(own, changes) for own in node.args],
+                )
+                changes[node] = nodes.make(node.op, inner, (kind, (*place, (axis, moment)), *rest))
         found = copy.copy(self)
         found.parts = [
             nodes.substitute(history.args[0], changes | {nodes.coordinate(axis): nodes.number(moment)})
@@ -146,8 +160,11 @@ class Query:
             self._refuse("`dn` and `normal` exist only on the boundary. Use boundary_integral.")
         if kind == "boundary_integral" and not node.args[1].ops.isdisjoint({"u", *FUNCTIONALS}):
             self._refuse("its part is a test on the coordinates. One on the unknown is not allowed.")
-        if occurrences("search", node.args):
-            self._refuse("a search is not allowed inside another question.")
+        if any(own.op == "search" and self._is_timeless(own) for own in self._within(node)):
+            self._refuse(
+                "the inner maximum or minimum could be that of each moment, or of the whole span. Give it `t=`, or fix "
+                "its place."
+            )
         if setting.timed and abs(fixed.get(setting.space_dim, 0.5) - 0.5) > 0.5 + 1e-9:
             self._refuse("the time is outside the problem's span.")
         if kind == "at":

@@ -21,7 +21,8 @@ from pinnwright.results.variants import OFF_SURFACE, Variants
 LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
 IN_WINDOW = 100  # points in time, several for each turn that a window can hold
 DISTINCT = 1e-12  # of the line: the least distance between two of the first samples
-DIP_PASSES, IN_DIP = 6, 16  # each pass adds so many samples where the expression comes near zero
+# Each pass adds so many samples where the expression comes near zero. They close in to rounding on a kink.
+DIP_PASSES, IN_DIP = 14, 16
 # Each pass splits the first few intervals at an edge of the domain or of the bar so many ways.
 EDGE_PASSES, MOST_EDGES, IN_EDGE = 8, 8, 64
 LINE_ROUNDING = 1e-14  # of the line's length, and of the expression's largest value
@@ -44,6 +45,7 @@ NEAREST, WIDEST_APPROACH = (
 UNHURRIED = 0.6
 SLOWING = 1.5  # on that ratio, from one factor to the next: a power is turning into an exponential
 UNRESOLVED = 100.0  # roundings: so short a stretch is a jump
+EXACT_TOUCH = 1e-6  # of an expression's median size: no level is missed so narrowly by chance
 ARRIVAL_SAFETY = 2.0  # on the last stretch of such an approach, which is extrapolated
 
 
@@ -105,7 +107,21 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     side = np.sign(samples.value[0]) * (is_in_time and abs(samples.value[0]) > OFF_LEVEL * typical)
     if order_of([expression]):  # A derivative may start with no digit, and so on either side.
         side = abs(side) * np.sign(samples.value[np.argmax(np.abs(samples.value) > CLEAR * samples.bar)])
-    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray, side)
+    place, error = _first_zero(samples.position, samples.value, samples.bar + rounding, astray, side)
+    if error < np.inf and _is_grazed(samples.value, samples.bar + rounding, typical):
+        variants.is_lost = True
+    return place, error
+
+
+def _is_grazed(value: Array, bar: Array, typical: float) -> bool:
+    """Say whether an expression comes within a wide bar of zero and goes back, so that it may never have been zero."""
+    sides = np.sign(value) * (np.abs(value) > CLEAR * bar)
+    clear = np.flatnonzero(np.abs(sides) == 1)
+    if len(np.unique(sides[clear])) != 1:
+        return False
+    between = slice(clear[0], clear[-1])
+    is_near = np.abs(value[between]) <= bar[between]
+    return bool(is_near.any() and (bar[between][is_near] > EXACT_TOUCH * typical).all())
 
 
 def _with_first_step_doubted(samples: _Samples, end: float) -> _Samples:
@@ -138,11 +154,11 @@ def past_a_leap(
 ) -> float:
     """Return the unit time from which a zero is looked for. `sample` gives a value and its bar at such a time.
 
-    After a sudden start a flux leaps, and then falls. The first step draws that leap as a rise with no digit, on which
-    the flux has none of the values that it passes.
+    After a sudden start a flux leaps, and then falls; so does a maximum less a minimum. The first step draws that leap
+    as a rise with no digit, on which the flux has none of the values that it passes.
     """
     first, field = variants.setting.first_time, variants.layout
-    if not (isinstance(field, Slabs) and order_of([expression])):
+    if not (isinstance(field, Slabs) and (order_of([expression]) or "search" in expression.ops)):
         return first
     (before, bar), (after, _) = sample(first), sample(field.ends[0])
     if not (before * after < 0 and bar > NO_DIGIT * abs(after - before)):

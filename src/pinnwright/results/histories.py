@@ -17,6 +17,7 @@ from pinnwright.results.variants import Variants
 
 IN_STEP, IN_WINDOW = 3, 60  # samples: no step spans a whole swing, but a network's window spans several
 HILLS = 3  # the highest, which are climbed
+HILL_SAFETY = 10.0  # times the range of three samples: how far a top between them may rise
 CLOSE = 1e-9  # of the time between two samples: how far a search goes
 # The most from one try to the next, in the search for a time at which the level is clearly passed.
 WIDER = 300.0
@@ -72,10 +73,13 @@ def first_zero(history: History, variants: Variants, first: float) -> tuple[floa
         if (
             i > 1 and sign * values[-3] < sign * values[-2] > sign * values[-1]
         ):  # It may have touched in between.
+            rise = HILL_SAFETY * np.ptp(values[-3:])
+            if sign * values[-2] + rise + history(times[i - 1], True)[1] < 0:
+                continue
             height, top = _top(history, sign, times, i - 1)
             if height >= 0:
                 start, time, values[-1] = times[i - 2], top, sign * height
-            elif height + history(top, True)[1] >= 0:
+            elif height + history(top, True)[1] + rise * CLOSE**0.5 >= 0:  # A kink's top is known no better.
                 return top, np.inf
         if sign * values[-1] >= 0:
             zero = (

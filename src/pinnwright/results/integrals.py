@@ -20,6 +20,7 @@ from pinnwright.geometry.shapes import Shape, Sphere
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
+from pinnwright.language.functions import size_of
 from pinnwright.language.nodes import Node
 from pinnwright.language.ranges import STEEP
 from pinnwright.problem import regions
@@ -139,8 +140,7 @@ def _from_thresholds(
     for level in levels:
         others = dict.fromkeys(levels, nodes.number(-1))
         jump = shifted(integrand, others | {level: nodes.ONE}) - shifted(integrand, others)
-        size = nodes.choose("join", nodes.compare("<", jump), -jump, jump)
-        error += hidden * _in_unit_coordinates(query, node, size, variants).values[0]
+        error += hidden * _in_unit_coordinates(query, node, size_of(jump), variants).values[0]
     return error
 
 

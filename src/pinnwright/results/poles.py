@@ -60,9 +60,14 @@ def check_integrand(variants: Variants, integrand: Node, fixed: dict[int, float]
     error_near_a_pole(variants, integrand, points[[np.nan_to_num(sizes).argmax()]])
 
 
-def may_have_a_pole(roots: Iterable[Node]) -> bool:
+def may_be_lost(roots: Iterable[Node]) -> bool:
     """Say whether some expressions hold an operation that could mark them as lost. A square root cannot."""
-    return any(node.op in ("log", "atan2") or (node.exponent and node.exponent < 0.5) for node in walk(roots))
+    return any(
+        node.op in ("log", "atan2")
+        or (node.exponent and node.exponent < 0.5)
+        or (node.op == "search" and node.value[0] == "reaches")
+        for node in walk(roots)
+    )
 
 
 def _singular_at_zero(expression: Node) -> list[Node]:

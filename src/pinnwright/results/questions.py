@@ -10,7 +10,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import Node, make, substitute
+from pinnwright.language.nodes import Node, make, occurrences, substitute
 from pinnwright.problem.degenerate import tables_in
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
@@ -22,6 +22,7 @@ from pinnwright.results.core_errors import past_impulses, spreading_error
 from pinnwright.results.overshoots import extreme_past_overshoots
 from pinnwright.results.poles import check_integrand, error_near_a_pole
 from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
+from pinnwright.results.thresholds import with_branch_cuts
 from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
@@ -72,6 +73,7 @@ def evaluated(query: Query, variants: Variants, given: Known) -> tuple[Array, Ar
 def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node], list[list[float]]]:
     """Return a question's parts, whose functionals the variants then hold; and the place of each maximum or minimum."""
     known, places = dict[Node, Node](), []
+    nested = set(occurrences("search", (own for node in query.functionals for own in node.args)))
     for node in [*query.known, *(node for node in query.functionals if node in given)]:
         own = given.get(node, Answer(None, None))
         known[node] = make(ANSWER, value=len(variants.results))
@@ -79,11 +81,14 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node]
         variants.record(np.full(len(variants), value), error)
     for node in [node for node in query.functionals if node not in given]:  # innermost first
         if node in query.histories:
-            found, error, place = _through_time(query, node, variants, given)
+            earlier = zip(known, variants.results, strict=True)
+            constants = {own: Answer(each[0], float(variants.bar(each))) for own, each in earlier}
+            found, error, place = _through_time(query, node, variants, constants)
         else:
             typed = substitute(node.args[0], known)
             stepped = with_steps(typed, variants)
             plain = _with_extended_tables(stepped)
+            plain = with_branch_cuts(plain) if node.op == "integral" else plain
             is_extreme = node.op == "search" and node.value[0] != "reaches"
             inner = with_limits(plain, query.fixed(node), variants, is_extreme)
             try:
@@ -99,7 +104,7 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node]
                 error += error_of_limits(plain, inner, place, variants)
         known[node] = make(ANSWER, value=len(variants.results))
         variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
-        if place is not None:
+        if place is not None and node not in nested:
             places.append(place.tolist())
     return [with_steps(substitute(part, known), variants) for part in query.parts], places
 

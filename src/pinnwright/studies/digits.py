@@ -25,7 +25,7 @@ from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 from pinnwright.problem.rows import Field, Rows
-from pinnwright.results.poles import may_have_a_pole
+from pinnwright.results.poles import may_be_lost
 from pinnwright.results.questions import evaluated, known_of, prepared
 from pinnwright.results.solution import Solution
 from pinnwright.results.variants import SURVEY, Variants
@@ -93,7 +93,7 @@ def _is_lost(problem: Problem, solution: Solution, run: Run) -> bool:
         for name, answer in report.answers.items():
             if answer.error is None and not variants.is_lost:
                 query = Query(problem.spec.ask[name], solution.setting)
-                if may_have_a_pole(query.parts):
+                if may_be_lost(query.parts):
                     evaluated(query, variants, known_of(report.eigenvalues))
     return variants.is_lost
 
