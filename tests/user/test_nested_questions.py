@@ -80,3 +80,17 @@ def test_rules_are_cut_where_an_angle_jumps_or_a_root_bends(extra):
     ]:
         found = solution.ask(question)
         assert abs(found.value - truth) <= found.error < 1e-3
+
+
+@pytest.mark.parametrize("extra", ["", " + 1e-30*u^3"], ids=["network", "cells"])
+def test_an_extreme_on_the_far_side_of_a_jump_is_found(extra):
+    solution = pw.solve(pw.Problem(f"u_xx = 0{extra}", "box(x=[0, 1])", ["u = x"]))
+    found = solution.ask("minimum(where(u > 0.6137, 1000*(u - 0.6137) - 0.01, 0))")
+    assert abs(found.value + 0.01) <= min(found.error, 1e-6)
+
+
+def test_a_root_of_an_excess_has_a_bar_where_its_threshold_may_hide():
+    """The level u = 0 is a triple one, so that it may lie anywhere between the samples."""
+    solution = pw.solve(pw.Problem("u_xx = 6*x - 1.8", "box(x=[0, 1])", ["u = (x - 0.3)^3"]))
+    found = solution.ask("integral(max(u, 0)^1.5)")
+    assert abs(found.value - 0.7**5.5 / 5.5) <= found.error < 1e-5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from pinnwright.results.narrow_features import (
 )
 from pinnwright.results.poles import error_near_a_pole
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
-from pinnwright.results.thresholds import moving_levels
+from pinnwright.results.thresholds import jumping_levels, moving_levels
 from pinnwright.results.unbounded import error_at_a_corner, is_passed_at_a_corner
 from pinnwright.results.variants import Function, Variants
 
@@ -94,11 +95,7 @@ def extreme(
     if not variants.has_reached(fixed.get(setting.dim - 1, 1.0)):
         return np.full(len(variants), np.nan), np.nan, np.full(setting.dim, np.nan)
     landscape = _Landscape(program, sign, fixed, variants, masks)
-    if variants.is_on_cells:
-        starts = _highest_in(landscape, *survey_of_cells(variants, fixed))
-    else:
-        starts = _starts_on_patches(landscape, feature_offsets(expression, variants))
-        starts += _starts_at_centres(landscape)
+    starts = _surveyed_starts(landscape, expression)
     starts += _starts_in_boxes(landscape, narrow_boxes(expression, setting))
     starts = sorted(starts + _starts_on_peaks(landscape, expression), key=lambda own: -own.height)
     if not starts:
@@ -113,6 +110,12 @@ def extreme(
         landscape, starts, tops, doubts + bar
     ):
         doubts = doubts + np.inf
+    # Toward a jump, one side may rise above all the other, though each of its surveyed points is lower.
+    for level, side in itertools.product(jumping_levels(expression), (1, -1)):
+        part = landscape._replace(masks=(*masks, _not_positive(variants.function(level * side))))
+        if highest := _surveyed_starts(part, expression)[:STARTS]:
+            more, more_doubts = _climbed(part, highest, enough)
+            tops, doubts = np.vstack([tops, more]), np.append(doubts, more_doubts)
     values, pointwise = variants.at_points(program, tops)
     best = np.argmax(sign * values[0])
     doubt = doubts[best] + TOP_ROUNDING * abs(values[0, best])
@@ -125,6 +128,19 @@ def extreme(
     error += error_near_a_pole(variants, expression, tops[best, None])
     whole = error + float(variants.bar(peaks))
     return peaks, error + error_at_a_corner(variants, program, tops[best, None], whole), place
+
+
+def _not_positive(level: Function) -> Mask:
+    return lambda points: level(points) <= 0
+
+
+def _surveyed_starts(landscape: _Landscape, expression: Node) -> list[Start]:
+    variants = landscape.variants
+    if variants.is_on_cells:
+        return _highest_in(landscape, *survey_of_cells(variants, landscape.fixed))
+    return _starts_on_patches(landscape, feature_offsets(expression, variants)) + _starts_at_centres(
+        landscape
+    )
 
 
 def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:

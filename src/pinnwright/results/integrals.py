@@ -140,7 +140,10 @@ def _from_thresholds(
     for level in levels:
         others = dict.fromkeys(levels, nodes.number(-1))
         jump = shifted(integrand, others | {level: nodes.ONE}) - shifted(integrand, others)
-        error += hidden * _in_unit_coordinates(query, node, size_of(jump), variants).values[0]
+        size = _in_unit_coordinates(query, node, size_of(jump), variants).values[0]
+        if np.isnan(size):  # A branch, such as a root, has no value beyond its own test.
+            size = _in_unit_coordinates(query, node, size_of(integrand), variants).values[0]
+        error += hidden * size
     return error
 
 

@@ -73,11 +73,11 @@ def _has_small_cap(side: Array, spread: float) -> bool:
 
 
 def with_branch_cuts(integrand: Node) -> Node:
-    """Write as a test each jump of an angle, and the kink in the root of a square, so that rules are cut there."""
+    """Write as a test each jump of an angle, and the kink in a root of a² or of a² + ε, so that rules are cut there."""
     changes = dict[Node, Node]()
     for node in outside_tests([integrand]):
-        if node.exponent % 1:
-            squares = (own for own in node.args[0].factors if own.exponent == 2 and own.free)
+        if node.exponent % 1 and len(terms := [own for own in node.args[0].terms if own.free]) == 1:
+            squares = (own for own in terms[0].factors if own.exponent == 2 and own.free)
             changes |= {own: size_of(own.args[0]) ** 2 for own in squares}
         elif node.op in ("atan", "atan2"):
             divisors = [own.args[0] for own in nodes.occurrences("^", node.args) if own.exponent < 0]
@@ -107,6 +107,12 @@ def moving_levels(integrand: Node, dim: int) -> list[Node]:
     ]
     levels = (level for level in levels_of(tests) if level.free and "normal" not in level.ops)
     return [level for level in levels if not level.ops.isdisjoint({"u", ANSWER})]
+
+
+def jumping_levels(expression: Node) -> list[Node]:
+    """Return those of the moving levels at which an expression may jump."""
+    jumps = levels_of([own.args[0] for own in nodes.occurrences("where", [expression])])
+    return [level for level in moving_levels(expression, 1) if level in jumps]
 
 
 def shifted(integrand: Node, changes: dict[Node, Node]) -> Node:
