@@ -16,6 +16,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import functions, nodes
+from pinnwright.language.branches import as_a_wave, branch_level, is_a_wave, with_test
 from pinnwright.language.data import DRAWN
 from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise, scalar
 from pinnwright.language.namespace import CALLABLES, YIELDING, Namespace, is_array_of_unknowns
@@ -26,6 +27,7 @@ from pinnwright.language.ranges import range_of
 from pinnwright.tables import Sheet
 
 ANSWERS = frozenset({"at", "integral", "search", "eigenvalue"})
+BRANCHED = frozenset({"sqrt", "norm", "asin", "acos", "atan", "atan2", "arg"})
 
 
 def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
@@ -113,7 +115,24 @@ def _built_in(scope: Namespace, name: str, args: list[Value], named: dict[str, V
     known = ALGEBRA | {"floor": functools.partial(_floor, scope), "mod": functools.partial(mod, scope)}
     if scope.space or name not in known:
         known |= scope.require_space().functions
-    return _checked_call(name, known[name], args, named)
+    found = _checked_call(name, known[name], args, named)
+    return with_its_test(scope, found) if name in BRANCHED else found
+
+
+def with_its_test(scope: Namespace, value: Value) -> Value:
+    """Give a function of one coordinate the test at which it changes branch in the domain, if it does."""
+
+    def tested(node: Node) -> Node:
+        if node.sole_axis is None or not node.ops.isdisjoint({"u", "i", "call", *ANSWERS}):
+            return node
+        if is_a_wave(node):
+            return as_a_wave(node, functools.partial(_floor_of, scope))
+        if (level := branch_level(node)) is None or (node.op == "^" and node.args[0].op == "+"):
+            return node
+        (low,), (high,) = range_of(level, scope.box[:1], scope.box[1:])
+        return with_test(node, level) if low < 0 < high else node
+
+    return elementwise(tested, value)
 
 
 def _location(scope: Namespace, args: list[Value], named: dict[str, Value]) -> dict[int, Node]:

@@ -127,7 +127,7 @@ class Scope(Namespace):
             case "not":
                 return nodes.logic("not", [self._test(*parts)])
             case "power":
-                return elementwise(nodes.power, *parts)
+                return calls.with_its_test(self, elementwise(nodes.power, *parts))
             case "list":
                 return self._list(parts, may_be_vector=syntax is not self._side)
             case "index":

@@ -9,6 +9,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
+from pinnwright.language.branches import with_tests
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, make, occurrences, substitute
 from pinnwright.problem.degenerate import tables_in
@@ -22,7 +23,6 @@ from pinnwright.results.core_errors import past_impulses, spreading_error
 from pinnwright.results.overshoots import extreme_past_overshoots
 from pinnwright.results.poles import check_integrand, error_near_a_pole
 from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
-from pinnwright.results.thresholds import with_branch_cuts
 from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
@@ -88,7 +88,7 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node]
             typed = substitute(node.args[0], known)
             stepped = with_steps(typed, variants)
             plain = _with_extended_tables(stepped)
-            plain = with_branch_cuts(plain) if node.op == "integral" else plain
+            plain = with_tests(plain) if node.op == "integral" else plain
             is_extreme = node.op == "search" and node.value[0] != "reaches"
             inner = with_limits(plain, query.fixed(node), variants, is_extreme)
             try:

@@ -11,8 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Surface, grid
 from pinnwright.language import nodes
-from pinnwright.language.comparisons import levels_of, outside_tests
-from pinnwright.language.functions import size_of
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.nodes import Node
 from pinnwright.problem.regions import switches
 from pinnwright.results.adaptive_quadrature import Effort, Piece
@@ -70,23 +69,6 @@ def _has_small_cap(side: Array, spread: float) -> bool:
     dip, place = sum(_dips(side)), np.array(np.unravel_index(side.argmin(), side.shape))
     is_within = ((place > 0) & (place < len(side) - 1)).any()
     return bool(is_within and side.min() < dip > FLAT_SIDE * spread and (side < 0).sum() <= CAP_SAMPLES)
-
-
-def with_branch_cuts(integrand: Node) -> Node:
-    """Write as a test each jump of an angle, and the kink in a root of a² or of a² + ε, so that rules are cut there."""
-    changes = dict[Node, Node]()
-    for node in outside_tests([integrand]):
-        if node.exponent % 1 and len(terms := [own for own in node.args[0].terms if own.free]) == 1:
-            squares = (own for own in terms[0].factors if own.exponent == 2 and own.free)
-            changes |= {own: size_of(own.args[0]) ** 2 for own in squares}
-        elif node.op in ("atan", "atan2"):
-            divisors = [own.args[0] for own in nodes.occurrences("^", node.args) if own.exponent < 0]
-            for level in (
-                own for own in (node.args[:1] if node.op == "atan2" else divisors[-1:]) if own.free
-            ):
-                sides = (nodes.substitute(node, {level: size_of(level) * sign}) for sign in (-1, 1))
-                changes[node] = nodes.choose("where", nodes.compare("<", level), *sides)
-    return nodes.substitute(integrand, changes)
 
 
 def fixed_tests(integrand: Node) -> list[Node]:
