@@ -491,3 +491,18 @@ def test_the_total_of_a_flux_that_starts_as_rounding(loss):
     conditions = ["[u, Q] = 0 on t == 0", "u_x = 0 on x == 0", f"-u_x = {loss} on x == 1"]
     body = solved_on("slabs", equations, ROD, conditions, unknown=["u", "Q"], time=[0, 3], tol=1e-3)
     assert holds(body.ask("mean(u + Q, t=3)"), np.sin(3), 0.05)
+
+
+@pytest.mark.parametrize(
+    ("least", "rate", "phase", "tol"),
+    [(0.062, 40.9, 4.2, 1e-4), (0.041, 13.9, 0.3, 1e-3), (0.025, 11.7, 5.2, 1e-2)],
+)
+def test_a_laminate_whose_cells_are_symmetric_is_within_its_estimate(least, rate, phase, tol):
+    """The solution is odd on each whole cell, so the highest degree adds nothing. It follows the resistance."""
+    x = (np.arange(2**18) + 0.5) / 2**18
+    resistance = np.cumsum(1 / (least + (np.mod(rate * x + phase, 2 * np.pi) / np.pi - 1) ** 2))
+    equation = f"div(({least} + (mod({rate}*x + {phase}, 2*pi)/pi - 1)^2)*grad(u)) = 0"
+    solution = pw.solve(pw.Problem(equation, "box(x=[0, 1])", ["u = x"]), tol=tol, max_seconds=200)
+    truth = resistance[::101] / resistance[-1]
+    error = np.linalg.norm(solution(x[::101] + 2**-19) - truth) / np.linalg.norm(truth)
+    assert solution.report.verdict == "solved" and error < 3 * solution.report.error_estimate + 1e-8

@@ -3,7 +3,8 @@
 - The *prediction* is the response to the cells' roughness (see `indicators.py`). It costs one solve, and steers every
   round. It is multiplied by how far the last refinement moved the solution, over how far the prediction fell.
 - The *distances* to the solutions of one and two degrees less are taken once the prediction is small enough, and
-  extrapolated by their ratio. Those solutions have coarser Gauss rules, so the distances hold the error of quadrature.
+  extrapolated by their ratio, and by the decay of the series.
+  Those solutions have coarser Gauss rules, so the distances hold the error of quadrature.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from pinnwright.problem.law import at_eigenvalue
 SAFETY = 1.3  # on the estimate
 # The least and the most that the error is of the distance to one degree less. On smooth solutions it was 0.1 to 0.35.
 FASTEST, SLOWEST = 0.4, 4.0
+PAIR_SAFETY = 1.5  # in laminates, the error was up to three times what the decay of the series gave
 ON_WALLS = 1.0  # the least for a flux, which holds the slowly falling error of a rough source's quadrature
 UNMEASURED = 3.0  # the factor for each measure that there was no time for
 GAINED = 0.3  # of the prediction: a refinement that gained less is taken to have gained this
@@ -43,6 +45,23 @@ def extrapolation(first: Array, second: Array) -> Array:
     """
     ratio = first / np.maximum(second - first, np.where(first > 0, first, 1.0))
     return np.clip(ratio / np.maximum(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST)
+
+
+def highest_pairs(series: Array, degree: int, dim: int) -> tuple[Array, Array]:
+    """Return the part of some series in their two highest degrees, and the part in the two below."""
+    ends = [size_of(degree - less, dim) for less in (4, 2)]
+    pairs = np.searchsorted(ends, np.arange(series.shape[-1]), "right")
+    return series * (pairs == 2), series * (pairs == 1)
+
+
+def pair_factor(top: Array, below: Array) -> Array:
+    """Return the error over the distance to two degrees less, from the norms of the `highest_pairs`.
+
+    A solution that is even or odd on each cell, as between the seams of a laminate, gains from every other degree only.
+    Its highest degree and its first distance may then be zero, however large the error is.
+    """
+    ratio = top / np.maximum(below, np.where(top > 0, top, 1.0))
+    return PAIR_SAFETY * ratio / np.maximum(1 - ratio, 1 / SLOWEST)
 
 
 def random_series(rng: np.random.Generator, shape: tuple[int, ...], first: Array | int) -> Array:
@@ -138,7 +157,14 @@ class Estimate:
         first, second = (own.distance for own in self.lower)
         each = extrapolation(*(own.distances for own in self.lower)) * self.lower[0].distances
         factor = max(float(each.max()) / (first or 1.0), FASTEST, self.slowness)
-        return [factor, factor * first / (max(second, first) or 1.0)]
+        by_pairs = float((self.pair_factors * self.lower[1].distances).max())
+        return [factor, max(factor * first, by_pairs) / (max(second, first) or 1.0)]
+
+    @cached_property
+    def pair_factors(self) -> Array:
+        """(wanted, user's unknowns): the error over the distance to two degrees less, by `pair_factor`."""
+        space, on_cells = self.fit.system.space, self.fit.on_cells[: len(self.sizes)]
+        return pair_factor(*map(self.relative, highest_pairs(on_cells, space.degree, space.dim)))
 
     @property
     def predicted_factor(self) -> float:
@@ -151,7 +177,8 @@ class Estimate:
 
     @property
     def error(self) -> float:
-        by_degree = self.lower_factors[0] * self.lower[0].distance if self.lower else 0.0
+        pairs = zip(self.lower_factors, self.lower, strict=True)
+        by_degree = max((factor * own.distance for factor, own in pairs), default=0.0)
         return SAFETY * max(by_degree, self.predicted_factor * self.prediction, self.in_layers) + self.floor
 
     def after(self, before: Estimate, moved: float) -> Estimate:
