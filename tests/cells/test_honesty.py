@@ -506,3 +506,18 @@ def test_a_laminate_whose_cells_are_symmetric_is_within_its_estimate(least, rate
     truth = resistance[::101] / resistance[-1]
     error = np.linalg.norm(solution(x[::101] + 2**-19) - truth) / np.linalg.norm(truth)
     assert solution.report.verdict == "solved" and error < 3 * solution.report.error_estimate + 1e-8
+
+
+@pytest.mark.parametrize(
+    ("conductivity", "formula"),
+    [
+        ("1.024 + sin(18*pi*x + 0.7)", lambda x: 1.024 + np.sin(18 * np.pi * x + 0.7)),
+        ("0.012 + (mod(35.3*x, 2*pi)/pi - 1)^2", lambda x: 0.012 + (35.3 * x % (2 * np.pi) / np.pi - 1) ** 2),
+    ],
+)
+def test_a_march_through_a_laminate_ends_at_its_resistance(conductivity, formula):
+    x = (np.arange(10**5) + 0.5) / 10**5
+    resistances = 1 / formula(x)
+    equation, conditions = f"u_t = div(({conductivity})*grad(u))", ["u = x", "u = x on t == 0"]
+    solution = solved_on("slabs", equation, "box(x=[0, 1])", conditions, time=[0, 20], tol=1e-3)
+    assert holds(solution.ask("u(0.6, 20)"), resistances[x < 0.6].sum() / resistances.sum(), 0.01)

@@ -30,6 +30,7 @@ from pinnwright.problem.interval_search import (
     halved_box,
     hidden_in,
     outliers,
+    sampled_in,
     seen_in,
     sharp_data,
 )
@@ -37,6 +38,8 @@ from pinnwright.problem.law import Law
 from pinnwright.problem.setting import Frame, Setting
 
 DEEP_DIP = 10.0  # the least contrast at which a reciprocal is much narrower than the function itself
+# By dimension, in unit coordinates: no narrower cell is halved for a resistance, which may have a cusp.
+NARROWEST = {1: 1e-3, 2: 0.03, 3: 0.2}
 RING = (1.5, 3.0)  # widths from a scanned peak, at which its flanks are probed
 
 
@@ -64,9 +67,13 @@ class DataAudit:
         self.boundary, laws = equations.border.boundary, equations.laws
         self._inside: dict[Node, str] = {}  # each sharp function, with its formula's text
         self._probes: dict[Node, Array] = {}
+        self._resistances: dict[Node, None] = {}
         for law in laws.laws:
             roots = [law.source, *law.flux, *(own.strength for own in law.sheets)]
-            self._add(law.text, [*roots, *_resistances(law, laws.setting)], features)
+            contrasts = _conductivities(law, laws.setting)
+            dips = [own for own, contrast in contrasts.items() if contrast > DEEP_DIP and sharp_data([own])]
+            self._add(law.text, [*roots, *(own**-1 for own in dips if own.op == "+")], features)
+            self._resistances |= dict.fromkeys(own**-1 for own in contrasts)
         for contact in laws.problem.contacts:
             steady = [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim]
             self._add(contact.text, steady, features)
@@ -116,7 +123,25 @@ class DataAudit:
             if len(points) and len(cells := self._missing(call, points, mesh)):
                 axes[cells] |= [call.depends_on(axis) for axis in range(mesh.dim)]
                 text = text or "a table or a function"
+        for resistance in self._resistances:
+            if (unresolved := self._unresolved(resistance, mesh)).any():
+                axes[: mesh.boxes] |= unresolved
+                text = text or "a conductivity"
         return Unseen(axes, text, is_capped)
+
+    def _unresolved(self, resistance: Node, mesh: Mesh) -> Array:
+        """Return the axes along which each whole box is too wide for the reciprocal of a conductivity.
+
+        Polynomials of degree p miss a cell's resistance by about as much as a Gauss rule of p points does. That error
+        adds up over the cells and spreads through the domain, while each one's highest degree is far smaller.
+        """
+        lows, highs = (own[: mesh.boxes] for own in mesh.bounds)
+        is_used = np.array([resistance.depends_on(axis) for axis in range(mesh.dim)])
+        ends = self.frame.to_user(lows), self.frame.to_user(highs)
+        coarse, fine = (np.dot(*sampled_in(resistance, *ends, is_used, mesh.count + own)) for own in (-1, 3))
+        is_missed = np.abs(coarse - fine) > self.negligible / NEGLIGIBLE * np.abs(fine)
+        is_wide = (highs - lows > NARROWEST[mesh.dim]) & is_used
+        return long_axes((ends[1] - ends[0]) * is_wide) & is_wide & is_missed[:, None]
 
     def _boxes(self, mesh: Mesh) -> Iterator[tuple[str, Node, Array, Array, Array]]:
         """Each sharp function, after its formula's text; the cells in which it counts; and a box for each."""
@@ -152,16 +177,16 @@ class DataAudit:
         return cells[np.maximum(there - most, least - there) > allowed]
 
 
-def _resistances(law: Law, setting: Setting) -> Iterator[Node]:
-    """Yield the reciprocal of each conductivity that dips deeply, since the flux through a dip follows that."""
-    ends = setting.user_box[:, None]
+def _conductivities(law: Law, setting: Setting) -> dict[Node, float]:
+    """Return the contrast of each factor on a slope in the flux that varies in space alone, and keeps its sign."""
     slopes = (each for flux in law.flux for each in variations(flux).items())
-    for coefficient in (own for partial, own in slopes if partial.axes):
-        for factor in coefficient.factors:
-            if factor.op == "+" and factor.ops.isdisjoint({"parameter", *OPAQUE}) and sharp_data([factor]):
-                low, high = np.ravel(range_of(factor, *ends))
-                if low * high > 0 and max(low / high, high / low) > DEEP_DIP:
-                    yield factor**-1
+    factors = (factor for partial, own in slopes if partial.axes for factor in own.factors)
+    ranges = {
+        own: np.ravel(range_of(own, *setting.user_box[:, None]))
+        for own in factors
+        if own.free and own.ops.isdisjoint({"parameter", *OPAQUE - {"where", "floor"}})
+    }
+    return {own: max(low / high, high / low) for own, (low, high) in ranges.items() if low * high > 0}
 
 
 def _probes(call: Node, frame: Frame, features: Callable[[], Sequence[Feature]]) -> Array:

@@ -104,11 +104,20 @@ def _step(node: Node, args: list[Range]) -> Range:
     if op == "sin":
         return _cosine(Range(args[0].low - np.pi / 2, args[0].high - np.pi / 2))
     if op in CHOICES:
-        test, yes, no = args
+        test, yes, no = args[0], _where_chosen(node, 1, args[1]), _where_chosen(node, 2, args[2])
         either = Range(np.minimum(yes.low, no.low), np.maximum(yes.high, no.high))
         ends = zip(yes, no, either, strict=True)
         return Range(*(np.where(test.low > 0, a, np.where(test.high > 0, both, b)) for a, b, both in ends))
     return _test(op, args) if op in TESTS else ANYTHING
+
+
+def _where_chosen(choice: Node, branch: int, whole: Range) -> Range:
+    """Return the range of a branch within its own side of the test, which tells its sign in `abs(a)` or `max(a, 0)`."""
+    test, own = choice.args[0], choice.args[branch]
+    if test.op not in ("<", "<=") or own not in (test.args[0], -test.args[0]):
+        return whole
+    clip = np.minimum if (own is test.args[0]) == (branch == 1) else np.maximum
+    return Range(clip(whole.low, 0.0), clip(whole.high, 0.0))
 
 
 def _product(a: Range, b: Range) -> Range:

@@ -7,6 +7,7 @@ stands out.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -167,6 +168,13 @@ def hidden_in(
     return excess > negligible * largest, bool(is_capped)
 
 
+def sampled_in(function: Node, starts: Array, ends: Array, is_used: Array, count: int) -> tuple[Array, Array]:
+    """Return a function's (boxes, points) values at a Gauss rule along the axes that it uses, and the weights."""
+    grid, weights = cube_rule(tuple(is_used.tolist()), count)
+    points = starts[:, None] + (ends - starts)[:, None] * grid
+    return values(function, points.reshape(-1, len(is_used))).reshape(len(starts), len(grid)), weights
+
+
 def seen_in(
     function: Node, starts: Array, ends: Array, is_used: Array, count: int
 ) -> tuple[tuple[Array, Array], Array, Array]:
@@ -175,12 +183,7 @@ def seen_in(
     Two such rules may agree by chance, and solutions of two degrees would then too. So a finer rule checks the mean
     of a steep function, or of a bounded quotient.
     """
-
-    def sampled(count: int) -> tuple[Array, Array]:
-        grid, weights = cube_rule(tuple(is_used.tolist()), count)
-        points = starts[:, None] + (ends - starts)[:, None] * grid
-        return values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1), weights
-
+    sampled = functools.partial(sampled_in, function, starts, ends, is_used)
     (coarse, coarse_weights), (samples, weights) = sampled(count - 1), sampled(count)
     least = np.fmax(*(np.fmin.reduce(own, axis=1) for own in (coarse, samples)))
     most = np.fmin(*(np.fmax.reduce(own, axis=1) for own in (coarse, samples)))
