@@ -11,6 +11,7 @@ from pinnwright.problem.dispersion import has_short_waves
     [
         (["1j*u_t = -u_xx"], True),  # λ = -ik²
         (["u_t = (1 + 1j)*u_xx"], False),  # λ = -(1 + i)k²
+        (["u_t = div(exp(3*sin(400*pi*x))*grad(u))"], False),  # The operator is self-adjoint.
         (["u_t = v", "v_t = u_xx"], True),  # λ = ±ik
         (["u_t = v_xx", "v = u^3 - u - 0.01*u_xx"], False),  # λ is real
         (["u_t = u_xx - 50*v", "v_t = v_xx + 50*u"], False),  # λ = -k² ± 50i

@@ -25,7 +25,6 @@ from pinnwright.problem.features import Feature
 from pinnwright.problem.interval_search import (
     LOOSEST,
     NEGLIGIBLE,
-    OPAQUE,
     OVERESTIMATE,
     halved_box,
     hidden_in,
@@ -184,7 +183,9 @@ def _conductivities(law: Law, setting: Setting) -> dict[Node, float]:
     ranges = {
         own: np.ravel(range_of(own, *setting.user_box[:, None]))
         for own in factors
-        if own.free and own.ops.isdisjoint({"parameter", *OPAQUE - {"where", "floor"}})
+        if own.free
+        and own.ops.isdisjoint({"parameter", "u", "normal", "level"})
+        and ("call" not in own.ops or own.sole_axis is not None)
     }
     return {own: max(low / high, high / low) for own, (low, high) in ranges.items() if low * high > 0}
 

@@ -17,7 +17,10 @@ def has_short_waves(problem: Problem) -> bool:
     # The symbols of the terms without a rate, and then of those with one.
     symbols = np.zeros((len(points), 2, setting.count, setting.count), complex)
     for e, form in enumerate(problem.statement.equations):
-        for (j, axes), coefficient in form.slopes(points, about=problem.general_state).items():
+        slopes = form.slopes(points, about=problem.general_state)
+        for (j, axes), coefficient in slopes.items():
+            if j == e and len(axes) == 1 and axes[0] < setting.space_dim and (j, axes * 2) in slopes:
+                continue  # Beside diffusion, this may be only the slope of a rough diffusivity.
             symbols[:, axes.count(setting.space_dim), e, j] += coefficient * factors[list(axes)].prod()
     symbols = np.nan_to_num(symbols / np.abs(symbols).max(axis=(1, 3), keepdims=True))
     exponents = np.concatenate([eigvals(-stiffness, mass) for stiffness, mass in symbols])

@@ -27,7 +27,7 @@ from pinnwright.problem.sides import Side, Walls
 from pinnwright.problem.statement import Statement
 
 # Primitives in all materials. Past this, cells are quicker than finding the regions alone.
-MATERIAL_PARTS = 12
+MATERIAL_PARTS = {1: 64, 2: 12, 3: 12}
 TRACE = 1e-30  # of a term with no derivative, which earns a corner the corrections to its powers
 
 
@@ -146,7 +146,7 @@ class Layout:
         if not self.is_linear_scalar:
             return [whole]
         tests, suits_cells = self.material_switches, self.statement.suits_cells
-        most_parts = MATERIAL_PARTS if suits_cells and dim > 1 else math.inf
+        most_parts = MATERIAL_PARTS.get(dim, 0) if suits_cells else math.inf
         try:
             if tests and isinstance(shape, Sphere):
                 raise regions.Unresolved("that is not done on a sphere")
