@@ -82,3 +82,13 @@ def test_a_test_at_which_no_rate_jumps_magnifies_no_error():
     solution = pw.solve(problem, tol=1e-6, max_seconds=300)
     assert solution.report.verdict == "solved"
     assert solution(2.0) == pytest.approx((3 * np.sin(2) - np.cos(2) + np.exp(-6)) / 10, rel=1e-5)
+
+
+def test_a_table_over_its_own_argument_is_no_spike_where_both_vanish(tmp_path):
+    """The field stays on the table's straight part, so this is the torsion of a triangle, whose solution is a cubic."""
+    (tmp_path / "bh.csv").write_text("B,H\n0,0\n1,0.3\n2,3\n")
+    let = {"B": "sqrt(u_x^2 + u_y^2 + 1e-24)", "H": f"table('{(tmp_path / 'bh.csv').as_posix()}')"}
+    triangle = "polygon([[0, 0], [1, 0], [0.5, sqrt(3)/2]])"
+    solution = pw.solve(pw.Problem("-div(H(B)/B*grad(u)) = 0.3", triangle, ["u = 0"], let=let), tol=1e-6)
+    assert solution.report.verdict == "solved" and solution.report.method["cells"] < 10
+    assert solution.ask("integral(u)").value == pytest.approx(3**0.5 / 320, rel=1e-9)

@@ -242,6 +242,15 @@ def _scanned(call: Node) -> Node:
     return nodes.make("call", call.args, (source.scanned, derivative)) if is_scanned else call
 
 
+def _within_tables(factor: Node) -> Node:
+    """Return a factor without the straight lines that continue its tables past their ends, which have no bounds."""
+    slopes = (
+        own for own in occurrences("call", [factor]) if isinstance(own.value[0], Table) and own.value[1]
+    )
+    found = nodes.substitute(factor, dict.fromkeys(slopes, nodes.ZERO))
+    return factor if found is nodes.ZERO else found
+
+
 def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:
     """Return the parts of some expressions that may spike.
 
@@ -252,7 +261,7 @@ def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:
         leaves = set(occurrences("u", [term]))
         products = [own.args for own in terms if own.op == "*" and term in own.args and term.exponent < 0]
         for factors in products or [(term,)]:
-            formulas = (own for own in factors if is_of_unknowns(own, order))
+            formulas = (own for own in map(_within_tables, factors) if is_of_unknowns(own, order))
             alike = (own for own in formulas if leaves.issuperset(occurrences("u", [own])))
             found.append(nodes.multiply(own for own in alike if own is term or not own.exponent < 0))
     return list(dict.fromkeys(found))
