@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from pinnwright.cells.transient.slabs import PAST_THE_END, Slabs
 from pinnwright.fields.composite import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
+from pinnwright.language.calculus import variations
+from pinnwright.language.comparisons import has_kinks
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, order_of
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty
@@ -23,6 +26,9 @@ from pinnwright.verification.report import Uncertainty
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
+# Of an error: the step along which a nonlinear flux through a wall is linearised. The whole error of a slope at a
+# corner would turn a solid inside out, though the force on the wall hardly feels it.
+TANGENT = 1e-3
 SURVEY = 200  # points that tell a usual size
 
 Function = Callable[[Array], Array]  # from (n, d) unit points to (n,) values
@@ -58,6 +64,14 @@ def _by_material(field: Field, rows: Rows) -> Array:
 
 def has_derivative(program: Program) -> bool:
     return any(op == "u" and partial.axes for op, _, partial in program.steps)
+
+
+@lru_cache(maxsize=8)
+def _is_nonlinear_in_slopes(program: Program) -> bool:
+    """Say whether an expression is a smooth and nonlinear one in the slopes, as a traction under large strain is."""
+    roots = program.roots()
+    slopes = (slope for (_, axes), slope in variations(roots[0]).items() if axes)
+    return order_of(slopes) > 0 and not has_kinks(roots)
 
 
 @dataclass(eq=False)
@@ -164,6 +178,8 @@ class Variants:
             region, side = _sides(shapes, points if side is None else side)
         user, side = frame.to_user(points), None if side is None else frame.to_user(side)
         derivatives = dict[Any, Array]()
+        nested = any(step[0] == ANSWER for step in program.steps)
+        is_linearised = self.is_on_walls and not (alone or nested) and _is_nonlinear_in_slopes(program)
 
         def row(variant: int) -> Array:
             def given(op: str, value: Any) -> Array:
@@ -174,14 +190,17 @@ class Variants:
                 if value not in derivatives:
                     rows = frame.unit_rows(Rows.derivative(points, value.axes, region))
                     found = self._derivative(rows, value.unknown, alone)
+                    if is_linearised and self.uncertainty:
+                        found[2:] = found[1] + TANGENT * (found[2:] - found[1])
                     derivatives[value] = found if value.axes else found + shift
                 return derivatives[value][variant if variant < self.fields else 0]
 
             return np.broadcast_to(program(user, given, side)[0], len(points))
 
         count = 1 if alone else len(self)
-        nested = any(step[0] == ANSWER for step in program.steps)
         rows = [row(variant) for variant in range(count if nested else min(count, self.fields))]
+        if is_linearised:
+            rows[2 : self.fields] = [rows[1] + (row - rows[1]) / TANGENT for row in rows[2 : self.fields]]
         return np.array(rows + rows[:1] * (count - len(rows)), dtype=float)
 
     def function(self, expression: Node, region: Array = ANYWHERE) -> Function:
