@@ -116,3 +116,12 @@ def test_the_stress_at_a_clamped_corner_is_infinite_at_any_tolerance(length):
     beam = solved_on("cells", "div(s) = 0", f"box(x=[0, {length}], y=[0, 1])", pulled, tol=1e-2, **PLANE)
     assert beam.ask("maximum(s[0][0])").error is None
     assert holds(beam.ask("boundary_integral(s[0][0], x == 0)"), 1, 0.1)
+
+
+def test_a_pin_in_a_lug_takes_the_whole_load_and_its_moment():
+    keys = SOLID | {"let": SOLID["let"] | {"pin": "cylinder([0, 0, -1], [0, 0, 9], 6)"}}
+    shape = "(box(x=[0, 80], y=[-15, 15], z=[0, 8]) | cylinder([0, 0, 0], [0, 0, 8], 15)) - pin"
+    conditions = ["U = 0 on pin", "s @ normal = [0, -1, 0] on x == 80", CLAMPED[1]]
+    lug = solved_on("cells", "div(s) = 0", shape, conditions, tol=1e-2, **keys)
+    for load, right in ("(s @ normal)[1]", 240), ("cross(X, s @ normal)[2]", 240 * 80):
+        assert holds(lug.ask(f"boundary_integral({load}, pin)"), right, 0.003)

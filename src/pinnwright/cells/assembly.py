@@ -22,6 +22,7 @@ from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
 from pinnwright.cells.walls import EVERY, WallTerms
 from pinnwright.language.nodes import Partial
+from pinnwright.problem.dilatation import EXCESS
 from pinnwright.problem.law import SPACING
 
 
@@ -38,6 +39,9 @@ class Local:
     steps: Array = None  # on the walls
     rate: Local | None = None  # its derivative in time
     _values: dict[Partial, Array] = field(default_factory=dict)
+
+    def with_gradients(self, gradients: Array) -> Local:
+        return replace(self, gradients=gradients, _values={})
 
     def within(self, partial: Partial) -> Array:
         """The coefficients of a derivative of the cells' own polynomials."""
@@ -63,6 +67,13 @@ class Local:
         return self._values[partial]
 
 
+class Assumed(NamedTuple):
+    """What a law is taken at, in place of a state's own gradients and dilatations."""
+
+    gradients: Array  # (g, unknowns, d, q)
+    excess: Array  # (dilatations, g, points): over the dilatations of those gradients
+
+
 class Residual(NamedTuple):
     on_cells: Array  # (g, laws, m)
     on_slots: Array  # (g, laws, h·k): the moments of the flux that each cell passes to its slots
@@ -73,11 +84,21 @@ class Residual(NamedTuple):
 class BatchTerms:
     """The laws on one batch. The expressions of `terms` are each law's source, and then its flux along each axis."""
 
-    def __init__(self, space: Space, batch: Batch, terms: Terms, walls: WallTerms | None, is_lifted: Array):
+    def __init__(
+        self,
+        space: Space,
+        batch: Batch,
+        terms: Terms,
+        walls: WallTerms | None,
+        is_lifted: Array,
+        dilatations: Terms,
+    ):
         self.space, self.batch, self.terms, self.walls, self.is_lifted = space, batch, terms, walls, is_lifted
         self._data = cache(lambda terms: terms.data(batch.points))
         self.volumes = space.volumes[batch.cells]
         self._spacing = {SPACING.value: space.spacings[batch.cells, None]}
+        self._dilatations = dilatations
+        self.assumed: Assumed | None = None
         self.rate: Local | None = None
         self.is_undefined = False  # whether a linear law had no value somewhere
 
@@ -97,27 +118,44 @@ class BatchTerms:
         batch, own = self.batch, on_cells[..., self.batch.cells, :, :]
         slots = on_slots[..., batch.halves // 2, :, :].swapaxes(-3, -2).reshape(*own.shape[:-1], -1)
         jumps = slots - own @ transposed(batch.traces)
-        gradients = own[..., None, :, :] @ transposed(batch.slopes[:, :, : self.space.gradient_size])
-        gradients += jumps[..., None, :, :] @ transposed(batch.lifts)
-        return Local(batch, self.is_lifted, own, slots, jumps, gradients.swapaxes(-3, -2), rate=self.rate)
+        if self.assumed:
+            gradients = self.assumed.gradients
+        else:
+            gradients = self.slopes_within(own)
+            gradients += (jumps[..., None, :, :] @ transposed(batch.lifts)).swapaxes(-3, -2)
+        return Local(batch, self.is_lifted, own, slots, jumps, gradients, rate=self.rate)
+
+    def slopes_within(self, coefficients: Array) -> Array:
+        """Return the (g, unknowns, d, q) gradients of the cells' own polynomials, with nothing lifted."""
+        slopes = transposed(self.batch.slopes[:, :, : self.space.gradient_size])
+        return (coefficients[..., None, :, :] @ slopes).swapaxes(-3, -2)
+
+    def dilatations(self, local: Local) -> Array:
+        """Return the (dilatations, g, points) values of those that the laws hold."""
+        return np.array(self.values(local.jets, {}, self._dilatations))
+
+    def _given(self, parameters: Parameters) -> Parameters:
+        """Return some parameters with those that differ from cell to cell."""
+        excess = self.assumed.excess if self.assumed else [0.0] * self._dilatations.count
+        return {**parameters, **self._spacing, **{(EXCESS, i): own for i, own in enumerate(excess)}}
 
     def stepped(self, local: Local, parameters: Parameters) -> Local:
         if not (walls := self.walls):
             return local
         steps, gradients = walls.steps(walls.jets(local.within), parameters), local.gradients.copy()
-        if walls.has_steps:
+        if walls.has_steps and not self.assumed:
             gradients[..., walls.wall.rows, :, :, :] += walls.lifted(steps)
         return replace(local, gradients=gradients, steps=steps, _values={})
 
     def values(self, jets: Jets, parameters: Parameters, terms: Terms | None = None) -> list[Array]:
         """Return the values of the laws' terms, or of some others, at the cells' points."""
         terms = terms or self.terms
-        return terms.values(self._data(terms), jets, {**parameters, **self._spacing})
+        return terms.values(self._data(terms), jets, self._given(parameters))
 
     def slopes(self, jets: Jets, parameters: Parameters, terms: Terms | None = None) -> Slopes:
         """Return their derivatives by the unknowns."""
         terms = terms or self.terms
-        return terms.slopes(self._data(terms), jets, {**parameters, **self._spacing})
+        return terms.slopes(self._data(terms), jets, self._given(parameters))
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
         """Return each cell's part of the residual, tested against its own polynomials and those of its faces."""

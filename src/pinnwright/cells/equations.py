@@ -31,6 +31,7 @@ from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.ranges import ranges_of
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.conditions import Boundary, Condition
+from pinnwright.problem.dilatation import by_size, dilatations_in, with_excess
 from pinnwright.problem.forms import divisors_in_force
 from pinnwright.problem.law import VISCOSITY, parameter
 
@@ -49,13 +50,18 @@ class Equations:
         self.orders = np.array([*laws.orders, *[0] * len(self.plates)])
         self.unknowns = len(self.orders)
         storages = [law.storage for law in laws.laws]
-        self.inside = Terms(self.laws.roots, frame, {e * (1 + dim): own for e, own in enumerate(storages)})
+        fluxes = [nodes.substitute(node, {VISCOSITY: ZERO}) for law in self.laws.laws for node in law.flux]
+        self.dilatations = dilatations = dilatations_in(fluxes)
+        self.of_dilatations = Terms(dilatations, frame)
+        roots = [with_excess(root, dilatations) for root in self.laws.roots]
+        self.inside = Terms(roots, frame, {e * (1 + dim): own for e, own in enumerate(storages)})
         self.storages = Terms(storages, frame) if any(own.degree for own in storages) else None
-        fluxes = (node for law in self.laws.laws for node in law.flux)
-        self.fluxes = Terms([nodes.substitute(node, {VISCOSITY: nodes.ZERO}) for node in fluxes], frame)
+        # On a wall nothing keeps a dilatation positive, but a traction's condition cancels the flux there.
+        self.fluxes = Terms([by_size(node, dilatations) for node in fluxes], frame)
         conditions = self.border.boundary.conditions
         self.conditions = [
-            None if own.place == "periodic" else Terms([own.node], frame) for own in conditions
+            None if own.place == "periodic" else Terms([by_size(own.node, dilatations)], frame)
+            for own in conditions
         ]
         self.surfaces = surfaces_of(self.laws)
         self.is_full = laws.has_drift or bool(self.plates)

@@ -18,7 +18,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import size_of, tails
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.fluxes import wall_gradients
+from pinnwright.cells.fluxes import resultants_of, wall_gradients, with_resultants
 from pinnwright.cells.sizes import norms_of
 from pinnwright.cells.system import System
 from pinnwright.problem.law import at_eigenvalue
@@ -96,6 +96,18 @@ class Fit(NamedTuple):
             with self.system.given({} if self.eigenvalues is None else at_eigenvalue(self.eigenvalues[i])):
                 found.append(wall_gradients(self.system, state))
         return np.stack(found, axis=1)
+
+    def with_forces(self, gradients: Array, error: Array, other: Fit, fitted: Array = None) -> Array:
+        """Return an error in its wall gradients that under large strain has its conserved forces, less another fit's.
+
+        The plain difference of two rotations would swell the material. The other's forces are those of some `fitted`
+        gradients, if they are given.
+        """
+        system, state = self.system, self.states[0]
+        if not system.equations.dilatations:
+            return error
+        change = resultants_of(system, state) - resultants_of(other.system, other.states[0], fitted)
+        return with_resultants(system, state, gradients[:, 0], error[:, 0], change)[:, None]
 
 
 class Lower(NamedTuple):
@@ -218,12 +230,16 @@ class Estimate:
         own, gradients = np.moveaxis(self.fit.on_cells[:wanted], 1, 0), self.fit.wall_gradients(wanted)
         moved = self.fit._replace(states=self.fit.states[:wanted] + self.predicted)
         errors = [self.predicted_factor * (np.moveaxis(moved.on_cells, 1, 0) - own)]
-        wall_errors = [self.predicted_factor * (moved.wall_gradients() - gradients)]
+        if self.fit.system.equations.dilatations:  # The prediction is by a factor that is stale in a corner.
+            wall_errors = [self.fit.with_forces(gradients, 0 * gradients, self.fit, gradients[:, 0])]
+        else:
+            wall_errors = [self.predicted_factor * (moved.wall_gradients() - gradients)]
         for lower, share in zip(self.lower, self.lower_factors, strict=True):
             theirs = np.einsum("ws,cs...->cw...", lower.mixing, lower.fit.wall_gradients())
             errors.append(share * np.moveaxis(lower.differences, 1, 0))
             on_walls = share * max(1.0, self.wall_slowness / self.lower_factors[0])
-            wall_errors.append(on_walls * (gradients - space.transferred(lower.fit.system.space, theirs)))
+            difference = gradients - space.transferred(lower.fit.system.space, theirs)
+            wall_errors.append(on_walls * self.fit.with_forces(gradients, difference, lower.fit))
         top = size_of(space.degree - 1, space.dim)
         local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY
         local = np.maximum(local * peaking[:, None, None, None], np.sqrt(self.layers)[..., None])

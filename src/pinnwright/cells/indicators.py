@@ -60,7 +60,7 @@ class Roughness:
         count, dim = len(space.volumes), space.dim
         cells = np.arange(count).repeat(dim)
         facings = np.tile(np.eye(dim)[:, None] * np.eye(dim)[..., None], (count, 1, 1))
-        across = penalties.across(cells, facings).reshape(count, dim, -1)
+        across = penalties.across(cells, facings).reshape(count, dim, -1) / penalties.margin
         for plate in system.plates:
             across[..., plate.unknown] = plate.penalties()[:, None]
         volumes = space.volumes[:, None]
@@ -262,6 +262,8 @@ class Indicators:
         most = np.where(
             self.corners.is_strong[corners] & self.system.is_linear, MOST_LEVELS[mesh.dim], FEW_LEVELS
         )
+        if self.system.equations.dilatations:  # Near enough to a corner under pressure, a free face creases.
+            most = np.ones_like(most)
         sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, most)
         ends = np.where(
             is_across[:, None], ends, ends.clip(mesh.tree.lows[tiles, None], mesh.tree.highs[tiles, None])

@@ -17,6 +17,9 @@ from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Slopes
 
 PENALTY = 0.5  # times the degree squared, over the depth. A larger one only stiffens slender parts
+# Times that, under large strain and by dimension. A pressure makes the law soft against a jump that turns the material.
+# Less is unstable in squeezed rubber, and more locks it, as it does sooner at the low degrees of a solid.
+STRAINED = {2: 16.0, 3: 5.0}
 FLOOR = 1e-8  # of an unknown's penalty in its stiffest direction, for a face that nothing else crosses
 # Of a drift's speed: a smaller normal part is rounding, and the face then takes next to none, so that a jump stays.
 ALONG, LEAST_SPEED = 1e-7, 1e-12
@@ -98,7 +101,8 @@ class Penalties:
     """The penalties on the jumps between the cells and their faces.
 
     `orders` are those of the unknowns in their own laws, and `vectors` tells which are components of one vector.
-    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds.
+    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds, and `is_strained` whether one
+    holds a dilatation.
     """
 
     def __init__(
@@ -108,7 +112,9 @@ class Penalties:
         orders: Array,
         vectors: Array,
         is_differentiated: Array,
+        is_strained: bool,
     ):
+        self.margin = STRAINED.get(space.dim, 1.0) if is_strained else 1.0
         self.space, self.coefficients, self.orders = space, coefficients, orders
         self.vectors, self._is_differentiated = vectors, is_differentiated
         cells, stiffness = space.sides.ravel(), coefficients.stiffness
@@ -151,7 +157,7 @@ class Penalties:
         stiffness = own.stiffness[cells] if stiffness is None else stiffness
         squares = facings.diagonal(axis1=1, axis2=2)
         shares = np.maximum(squares, FLOOR)[..., None]
-        found = steepness * self._softest((stiffness @ shares)[..., 0], stiffness.max(axis=2))
+        found = self.margin * steepness * self._softest((stiffness @ shares)[..., 0], stiffness.max(axis=2))
         if not (own.drift.any() or own.drift_range.any() or self.orders.min() < 2):
             return found
         drift = own.drift[cells]

@@ -14,7 +14,7 @@ from pinnwright.cells.system import System
 from pinnwright.geometry.gauss import interval_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.interval_search import (
     LOOSEST,
     NEGLIGIBLE,
@@ -34,7 +34,12 @@ def unseen_in_unknowns(system: System, state: Array, tol: float, error: float = 
     `error` is that of the state, if it is known. A switch counts unless that, or else `tol`, could undo it.
     """
     equations, (axes, text, _) = system.equations, unseen_contacts(system, state, min(tol, error))
-    inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.at_rest.laws]
+    # A dilatation counts as an unknown, since a segment between two rotations would leave its range.
+    leaves = {own: nodes.unknown((), equations.unknowns + i) for i, own in enumerate(equations.dilatations)}
+    inside = [
+        (law.text, [nodes.substitute(root, leaves) for root in (law.source, *law.flux)], False)
+        for law in equations.laws.at_rest.laws
+    ]
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions
     ]:
@@ -54,16 +59,23 @@ def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negl
     function = nodes.substitute(
         function, {leaf: nodes.coordinate(space.dim + i) for i, leaf in enumerate(leaves)}
     )
-    on_cells, on_faces, _ = system.parts(state)
+    on_cells = system.on_cells(state)
     cells, ends, (least, most) = [], [], np.full((2, len(space.volumes)), np.nan)
-    for batch, terms in zip(space.batches, system.batches, strict=True):
+    for terms, local in system.felt(state):
+        batch = terms.batch
         if not (where := batch.wall if is_on_wall else batch):
             continue
         some = batch.cells[batch.wall.rows] if is_on_wall and batch.wall else batch.cells
         if is_on_wall:
             own = [(where.values @ on_cells[some, leaf.value.unknown, :, None])[..., 0] for leaf in leaves]
         else:
-            own = list(map(terms.local(on_cells, on_faces).jets, [leaf.value for leaf in leaves]))
+            dilatations = {
+                Partial(space.unknowns + i, ()): own for i, own in enumerate(terms.dilatations(local))
+            }
+            own = [
+                dilatations[leaf.value] if leaf.value in dilatations else local.jets(leaf.value)
+                for leaf in leaves
+            ]
         places = np.dstack([space.frame.to_user(where.points), *own])
         samples = values(function, places.reshape(-1, places.shape[2])).reshape(places.shape[:2])
         least[some], most[some] = np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)

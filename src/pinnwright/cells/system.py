@@ -15,7 +15,7 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.cells.assembly import BatchTerms, Local, Residual
+from pinnwright.cells.assembly import Assumed, BatchTerms, Local, Residual
 from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.equations import Equations
 from pinnwright.cells.factor import Factor, Inverse
@@ -66,6 +66,17 @@ class System:
         finally:
             self.parameters = usual
 
+    @contextmanager
+    def assuming(self, assumed: Sequence[Assumed]) -> Iterator[None]:
+        """Take the laws for a while at what is assumed for each batch, whatever a state's own gradients are."""
+        try:
+            for terms, own in zip(self.batches, assumed, strict=True):
+                terms.assumed = own
+            yield
+        finally:
+            for terms in self.batches:
+                terms.assumed = None
+
     def state_of(self, on_cells: Array, on_border: Array | float = 0.0) -> Array:
         """Return the state that has these coefficients on the cells, and the mean of their traces on each slot."""
         state, space = np.zeros(self.size), self.space
@@ -82,7 +93,11 @@ class System:
         for batch in space.batches:
             own = self.border.boundary, equations.conditions, equations.fluxes
             walls = WallTerms(space, batch, *own) if batch.wall else None
-            found.append(BatchTerms(space, batch, equations.inside, walls, equations.is_lifted))
+            found.append(
+                BatchTerms(
+                    space, batch, equations.inside, walls, equations.is_lifted, equations.of_dilatations
+                )
+            )
         return found
 
     @cached_property
@@ -151,6 +166,15 @@ class System:
         on_cells, on_slots, _ = self.parts(state)
         return ((terms, terms.local(on_cells, on_slots)) for terms in self.batches)
 
+    def felt(self, state: Array) -> Iterator[tuple[BatchTerms, Local]]:
+        """Yield each batch with the part of a state at which its laws are checked.
+
+        The steps of the walls are left out, as a start's are huge. But only with them is a dilatation positive.
+        """
+        if not self.equations.dilatations:
+            return self.unstepped(state)
+        return zip(self.batches, self.locals_of(state), strict=True)
+
     def on_walls(self, state: Array) -> list[tuple[WallTerms, Jets]]:
         """Return each batch's walls, with the values there of the cells' own polynomials."""
         pairs = ((own.walls, own.unlifted(self.on_cells(state))) for own in self.batches if own.walls)
@@ -163,7 +187,7 @@ class System:
         self.coefficients = own = Coefficients.of(self.space, slopes)
         if equations.may_form_shocks:
             self.coefficients, self.fastest_wave = own.with_waves(self.space, parameters[SHIFT.value])
-        kinds = equations.orders, equations.vectors, equations.is_differentiated
+        kinds = equations.orders, equations.vectors, equations.is_differentiated, bool(equations.dilatations)
         self.penalties = Penalties(self.space, self.coefficients, *kinds)
         sizes = np.abs(self.on_cells(state)[:, :, 0]).max(axis=0)
         for terms in self.batches:
@@ -184,7 +208,7 @@ class System:
     def divisor_signs(self, state: Array) -> Array:
         """Count the points at which each divisor and diffusivity is negative, and those at which it is positive."""
         divisors, parameters = self.equations.divisors, self.parameters_of(state)
-        by_batch = [terms.values(local.jets, parameters, divisors) for terms, local in self.unstepped(state)]
+        by_batch = [terms.values(local.jets, parameters, divisors) for terms, local in self.felt(state)]
         values = (np.concatenate(own, axis=None) for own in zip(*by_batch, strict=True))
         pairs = zip(values, self.equations.undershoots, strict=True)
         counts = [[(own < -share * own.max(initial=0)).sum(), (own > 0).sum()] for own, share in pairs]

@@ -66,7 +66,7 @@ class Terms:
         self.is_quasilinear = any(own.degree for (_, by), own in slopes if by.axes)
         data = data_in([*roots, *by_key, *varied])
         leaves = {node: nodes.make("data", value=i) for i, node in enumerate(data)}
-        self.frame, self._data = frame, Program.of(data)
+        self.frame, self.count, self._data = frame, len(roots), Program.of(data)
         self._values, self._slopes, self._varied = (
             Program.of(nodes.substitute(node, leaves) for node in own) for own in (roots, by_key, varied)
         )

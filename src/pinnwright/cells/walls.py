@@ -8,7 +8,7 @@ is taken away. One that no flux can take, as that of a second derivative, steps 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -105,6 +105,12 @@ class WallTerms:
         side = points - (np.minimum(INWARD, WITHIN * depths) + space.frame.clearance) * normals
         self._flux_data = fluxes.data(points - (OFF_AXIS + space.frame.grain) * normals, None, side)
         covered = boundary.cover(points.reshape(-1, dim), normals.reshape(-1, dim)).reshape(-1, *self.shape)
+        # No flux crosses a bare axis. One that is nonlinear in u/r would be huge there, unless u were exactly zero.
+        self._covered, self._flux_normals = covered, self.wall.normals
+        if fluxes.is_quasilinear:
+            places = (own.reshape(-1, dim) for own in (points, points - INWARD * normals))
+            here, within = (boundary.setting.density(own).reshape(self.shape) for own in places)
+            self._flux_normals = self.wall.normals * ((here > within / 2) | covered.any(axis=0))[..., None]
         numbers = np.cumsum(covered, axis=0) - 1
         self.count = max(1, int(numbers.max(initial=0)) + 1)
         self._active, self.has_steps = [], False  # until it is frozen
@@ -126,6 +132,21 @@ class WallTerms:
                 index = (*np.nonzero(own), number[own])
                 given = {SPACING.value: space.spacings[self.cells[index[0]]], PARTED.value: 0.0}
                 self._active.append((terms, data, index, given))
+
+    @cached_property
+    def rigid_tests(self) -> Array:
+        """(cells, parts × (1 + d), points): the weights that give a flux's force and moments on each part of a wall.
+
+        A part is where the same conditions hold.
+        """
+        kinds = np.unique(self._covered.reshape(len(self._covered), -1), axis=1, return_inverse=True)[1]
+        kinds, cells = kinds.reshape(self.shape), np.arange(len(self.cells))[:, None]
+        is_present = np.zeros((len(cells), kinds.max() + 1), bool)
+        is_present[cells, kinds] = True
+        parts = np.cumsum(is_present, axis=1)[cells, kinds] - 1
+        weights = (parts[..., None] == np.arange(parts.max() + 1)) * self.wall.weights[..., None]
+        linear = self.wall.values[:, :, None, : 1 + self.space.dim]
+        return transposed((weights[..., None] * linear).reshape(*self.shape, -1))
 
     def jets(self, series: Jets) -> Jets:
         """The values on the walls of polynomials that are given by their (g, size) coefficients."""
@@ -159,24 +180,24 @@ class WallTerms:
         found = np.zeros((*jets(VALUE).shape, self.space.unknowns), jets(VALUE).dtype)
         for row, flux in enumerate(self._fluxes.values(self._flux_data, jets, parameters)):
             e, axis = divmod(row, self.space.dim)
-            found[..., e] += np.where(np.isfinite(flux), flux, 0.0) * self.wall.normals[..., axis]
+            found[..., e] += np.where(np.isfinite(flux), flux, 0.0) * self._flux_normals[..., axis]
         return found
 
-    def _outflow_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
+    def outflow_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
         found: ByPartial = {}
         for (row, partial), slope in self._fluxes.slopes(self._flux_data, jets, parameters).items():
             e, axis = divmod(row, self.space.dim)
             own = found.setdefault(partial, np.zeros((*self.shape, self.space.unknowns)))
-            own[..., e] += slope * self.wall.normals[..., axis]
+            own[..., e] += slope * self._flux_normals[..., axis]
         return found
 
     def outflow_matrices(self, jets: Jets, parameters: Parameters, order: int) -> Array:
         """Return the (..., laws, unknowns) slopes of the outflows by the unknowns' normal derivatives of one order."""
-        return self.along_normal(self._outflow_slopes(jets, parameters), order, self.space.unknowns)
+        return self.along_normal(self.outflow_slopes(jets, parameters), order, self.space.unknowns)
 
     def has_tangential_flux(self, jets: Jets, parameters: Parameters) -> bool:
         """Whether the flux through a wall holds slopes along that wall, as a traction does."""
-        slopes = self._outflow_slopes(jets, parameters)
+        slopes = self.outflow_slopes(jets, parameters)
         whole = sum((own**2).sum() for (_, axes), own in slopes.items() if len(axes) == 1)
         return bool((self.along_normal(slopes, 1, self.space.unknowns) ** 2).sum() < (1 - UNLIKE) * whole)
 
@@ -362,7 +383,7 @@ class WallTerms:
         """The derivatives of what is not lifted of the wall's term: multiple × condition, less the free flux."""
         free, found = transposed(np.eye(self.space.unknowns) - self.held), {}
         jets = self._projected(jets, self.steps(jets, parameters)) if is_projected else jets
-        outflows, conditions = self._outflow_slopes(jets, parameters), self.condition_slopes(jets, parameters)
+        outflows, conditions = self.outflow_slopes(jets, parameters), self.condition_slopes(jets, parameters)
         if is_projected:
             outflows, conditions = map(self._projected_slopes, (outflows, conditions))
         largest = max((np.abs(own).max() for own in outflows.values()), default=0.0)

@@ -246,7 +246,7 @@ class Boundary:
 
     def __init__(self, conditions: list[Condition], setting: Setting, overlap: bool = False):
         """If several may `overlap`, `elsewhere` gives way only to those with a part that name one of its unknowns."""
-        self.overlap = overlap
+        self.setting, self.overlap = setting, overlap
         self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
         tests = (test for condition in self.conditions for test in (condition.test, condition.spared))
         self._selections = {test: Selection(test, setting) for test in tests}

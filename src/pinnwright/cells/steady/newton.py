@@ -19,6 +19,7 @@ from pinnwright.cells.estimate import Fit
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.rounds import CellPlan, Context, Round
 from pinnwright.cells.sizes import norms_of, sizes_of
+from pinnwright.cells.steady.large_strain import lifted_steps
 from pinnwright.cells.steady.refinement import LOST, Refinement, Solver
 from pinnwright.cells.steady.result import result_of
 from pinnwright.cells.system import System
@@ -45,6 +46,8 @@ TRIED = 1 / 8
 VANISHED = 1e-30
 SOLVED_SHARE = 0.01  # of the goal: how far Newton's method goes
 DIRECT_FACTORS, STEP_FACTORS = 40, 8  # a step in the load that needs more is too long
+# Lifted steps that converge take under so many factors, and their dilatations never miss by so many times their size.
+LIFTED_FACTORS, ASTRAY = 15, 1e3
 ON_THE_WAY = 0.01  # the error of a solution under a part of the load, from which the next starts
 FIRST_STEP, LEAST_STEP = 0.1, 0.002  # of the load
 GROWING, SHRINKING = 2.0, 3.0
@@ -61,6 +64,8 @@ def solved(
 
     Undamped steps suit a stiff kink, as at a contact, toward which damped ones creep a point at a time.
     """
+    if system.equations.dilatations:
+        return _solved_by_lifting(system, state, goal, most_factors)
     damping, first = 1.0, np.abs(state).max()
     for factors in range(1, most_factors + 1):  # noqa: B007
         if np.abs(state).max() < VANISHED * first and not system.residual(0 * state).any():
@@ -90,6 +95,20 @@ def solved(
     if system.divisor_signs(state).min(axis=1).any():
         raise Diverged
     return Fit(system, state[None], length, factors=factors), inverse
+
+
+def _solved_by_lifting(system: System, state: Array, goal: float, most_factors: int) -> tuple[Fit, Inverse]:
+    """Take lifted steps, until the last one's factor leads from it to a solution. Raises Diverged."""
+    steps = lifted_steps(system, state)
+    for factors in range(1, 1 + min(most_factors, LIFTED_FACTORS)):
+        inverse = None  # The last factor goes before the next is made.
+        state, miss, inverse = next(steps)
+        if not miss < ASTRAY:
+            break
+        found, length = _iterated(system, inverse, state, np.inf, goal, CONTRACTS)
+        if length <= goal and not system.divisor_signs(found).min(axis=1).any():
+            return Fit(system, found[None], length, factors=factors), inverse
+    raise Diverged
 
 
 def _damping(
