@@ -132,7 +132,7 @@ class BatchTerms:
 
     def dilatations(self, local: Local) -> Array:
         """Return the (dilatations, g, points) values of those that the laws hold."""
-        return np.array(self.values(local.jets, {}, self._dilatations))
+        return np.reshape(self.values(local.jets, {}, self._dilatations), (-1, *self.batch.shares.shape))
 
     def _given(self, parameters: Parameters) -> Parameters:
         """Return some parameters with those that differ from cell to cell."""

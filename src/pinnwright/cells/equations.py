@@ -31,7 +31,7 @@ from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.ranges import ranges_of
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.conditions import Boundary, Condition
-from pinnwright.problem.dilatation import by_size, dilatations_in, with_excess
+from pinnwright.problem.dilatation import by_size, dilatations_in, is_of_large_strain, with_excess
 from pinnwright.problem.forms import divisors_in_force
 from pinnwright.problem.law import VISCOSITY, parameter
 
@@ -51,7 +51,8 @@ class Equations:
         self.unknowns = len(self.orders)
         storages = [law.storage for law in laws.laws]
         fluxes = [nodes.substitute(node, {VISCOSITY: ZERO}) for law in self.laws.laws for node in law.flux]
-        self.dilatations = dilatations = dilatations_in(fluxes)
+        self.is_strained = is_of_large_strain(fluxes, laws.setting)
+        self.dilatations = dilatations = dilatations_in(fluxes) if self.is_strained else []
         self.of_dilatations = Terms(dilatations, frame)
         roots = [with_excess(root, dilatations) for root in self.laws.roots]
         self.inside = Terms(roots, frame, {e * (1 + dim): own for e, own in enumerate(storages)})

@@ -97,18 +97,6 @@ class Fit(NamedTuple):
                 found.append(wall_gradients(self.system, state))
         return np.stack(found, axis=1)
 
-    def with_forces(self, gradients: Array, error: Array, other: Fit, fitted: Array = None) -> Array:
-        """Return an error in its wall gradients that under large strain has its conserved forces, less another fit's.
-
-        The plain difference of two rotations would swell the material. The other's forces are those of some `fitted`
-        gradients, if they are given.
-        """
-        system, state = self.system, self.states[0]
-        if not system.equations.dilatations:
-            return error
-        change = resultants_of(system, state) - resultants_of(other.system, other.states[0], fitted)
-        return with_resultants(system, state, gradients[:, 0], error[:, 0], change)[:, None]
-
 
 class Lower(NamedTuple):
     """A fit of a lower degree, or on the cells before, against the one that is judged."""
@@ -220,6 +208,33 @@ class Estimate:
         missing = (self.history is None) + 2 * (not self.lower)
         return replace(self, history=self.predicted_factor * UNMEASURED**missing)
 
+    def _wall_errors(self, gradients: Array, moved: Fit) -> list[Array]:
+        """Return the errors of the wall gradients: by the prediction, which gives `moved`, and by each lower fit.
+
+        Under large strain the plain difference of two rotations would swell the material, so each error is given the
+        difference of the conserved forces. The prediction comes of a factor that is stale in a corner. In its place the
+        forces are as far off as the whole solution is, and by what the gradients miss of them.
+        """
+        system, found = self.fit.system, []
+        for lower in self.lower:
+            theirs = np.einsum("ws,cs...->cw...", lower.mixing, lower.fit.wall_gradients())
+            found.append(gradients - system.space.transferred(lower.fit.system.space, theirs))
+        if system.equations.is_strained:
+            state, own = self.fit.states[0], gradients[:, 0]
+            forces = resultants_of(system, state)
+            changes = [np.copysign(resultants_of(system, state, own) - forces, forces) + self.error * forces]
+            changes += [forces - resultants_of(fit.system, fit.states[0]) for fit, *_ in self.lower]
+            pairs = zip([0 * gradients, *found], changes, strict=True)
+            first, *found = (
+                with_resultants(system, state, own, error[:, 0], by)[:, None] for error, by in pairs
+            )
+        else:
+            first = self.predicted_factor * (moved.wall_gradients() - gradients)
+        shares = (
+            share * max(1.0, self.wall_slowness / self.lower_factors[0]) for share in self.lower_factors
+        )
+        return [first, *(share * error for share, error in zip(shares, found, strict=True))]
+
     def fields(self, rng: np.random.Generator, peaking: Array) -> tuple[Polynomials, Polynomials]:
         """The (wanted, unknowns) functions, and for each a bundle of errors whose root mean square gives any bar.
 
@@ -230,16 +245,9 @@ class Estimate:
         own, gradients = np.moveaxis(self.fit.on_cells[:wanted], 1, 0), self.fit.wall_gradients(wanted)
         moved = self.fit._replace(states=self.fit.states[:wanted] + self.predicted)
         errors = [self.predicted_factor * (np.moveaxis(moved.on_cells, 1, 0) - own)]
-        if self.fit.system.equations.dilatations:  # The prediction is by a factor that is stale in a corner.
-            wall_errors = [self.fit.with_forces(gradients, 0 * gradients, self.fit, gradients[:, 0])]
-        else:
-            wall_errors = [self.predicted_factor * (moved.wall_gradients() - gradients)]
+        wall_errors = self._wall_errors(gradients, moved)
         for lower, share in zip(self.lower, self.lower_factors, strict=True):
-            theirs = np.einsum("ws,cs...->cw...", lower.mixing, lower.fit.wall_gradients())
             errors.append(share * np.moveaxis(lower.differences, 1, 0))
-            on_walls = share * max(1.0, self.wall_slowness / self.lower_factors[0])
-            difference = gradients - space.transferred(lower.fit.system.space, theirs)
-            wall_errors.append(on_walls * self.fit.with_forces(gradients, difference, lower.fit))
         top = size_of(space.degree - 1, space.dim)
         local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY
         local = np.maximum(local * peaking[:, None, None, None], np.sqrt(self.layers)[..., None])

@@ -40,10 +40,10 @@ def wall_gradients(system: System, state: Array) -> Array:
         own[:, local.is_lifted] = 0
         own[:, local.is_lifted, :, : space.gradient_size] = local.gradients[rows][:, local.is_lifted]
         has_reactions = walls.has_steps and walls.has_tangential_flux(jets, parameters)
-        if equations.dilatations:
+        if equations.is_strained:
             of_law = equations.of_dilatations
             means = (terms.dilatations(local) * terms.batch.shares).sum(axis=2, keepdims=True)[:, rows]
-            ratios = np.array(of_law.values(of_law.data(wall.points), jets, {})) / means
+            ratios = np.reshape(of_law.values(of_law.data(wall.points), jets, {}), (-1, *walls.shape)) / means
             own[(np.abs(ratios - 1) > STRAYS).any(axis=(0, 2)), ..., 1:] = 0
         else:
             missing = residual.outflows - walls.outflows(jets, parameters)
@@ -54,7 +54,7 @@ def wall_gradients(system: System, state: Array) -> Array:
                 slopes[~is_held & is_held.any(axis=1, keepdims=True)] = 0
             own = own + transposed(wall.least_gradients(np.nan_to_num(slopes))).reshape(own.shape)
         found[walls.cells] = own
-        if has_reactions or equations.dilatations:
+        if has_reactions or equations.is_strained:
             for _ in range(RESULTANT_STEPS if equations.fluxes.is_quasilinear else 1):
                 jets = _jets_with(walls, local, found)
                 missing = residual.outflows - walls.outflows(jets, parameters)
@@ -106,7 +106,7 @@ def _least_change(walls: WallTerms, jets: Jets, parameters: Parameters, resultan
     wall, space, (count, points) = walls.wall, walls.space, walls.shape
     n, dim, size = space.unknowns, space.dim, size_of(2, space.dim)
     slopes = np.zeros((count, points, n, n, dim))
-    for (j, axes), slope in walls.outflow_slopes(lambda own: jets(own).real, parameters).items():
+    for (j, axes), slope in walls.outflow_slopes(jets, parameters).items():
         if len(axes) == 1:
             slopes[..., j, axes[0]] = slope
     products = walls.rigid_tests[:, :, None] * transposed(wall.values[..., :size])[:, None]

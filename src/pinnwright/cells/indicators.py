@@ -262,7 +262,7 @@ class Indicators:
         most = np.where(
             self.corners.is_strong[corners] & self.system.is_linear, MOST_LEVELS[mesh.dim], FEW_LEVELS
         )
-        if self.system.equations.dilatations:  # Near enough to a corner under pressure, a free face creases.
+        if self.system.equations.is_strained:  # Near enough to a corner under pressure, a free face creases.
             most = np.ones_like(most)
         sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, most)
         ends = np.where(

@@ -101,8 +101,8 @@ class Penalties:
     """The penalties on the jumps between the cells and their faces.
 
     `orders` are those of the unknowns in their own laws, and `vectors` tells which are components of one vector.
-    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds, and `is_strained` whether one
-    holds a dilatation.
+    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds, and `is_strained` whether they
+    are of large strain.
     """
 
     def __init__(

@@ -171,7 +171,7 @@ class System:
 
         The steps of the walls are left out, as a start's are huge. But only with them is a dilatation positive.
         """
-        if not self.equations.dilatations:
+        if not self.equations.is_strained:
             return self.unstepped(state)
         return zip(self.batches, self.locals_of(state), strict=True)
 
@@ -187,7 +187,7 @@ class System:
         self.coefficients = own = Coefficients.of(self.space, slopes)
         if equations.may_form_shocks:
             self.coefficients, self.fastest_wave = own.with_waves(self.space, parameters[SHIFT.value])
-        kinds = equations.orders, equations.vectors, equations.is_differentiated, bool(equations.dilatations)
+        kinds = equations.orders, equations.vectors, equations.is_differentiated, equations.is_strained
         self.penalties = Penalties(self.space, self.coefficients, *kinds)
         sizes = np.abs(self.on_cells(state)[:, :, 0]).max(axis=0)
         for terms in self.batches:

@@ -188,7 +188,7 @@ class WallTerms:
         for (row, partial), slope in self._fluxes.slopes(self._flux_data, jets, parameters).items():
             e, axis = divmod(row, self.space.dim)
             own = found.setdefault(partial, np.zeros((*self.shape, self.space.unknowns)))
-            own[..., e] += slope * self._flux_normals[..., axis]
+            own[..., e] += slope.real * self._flux_normals[..., axis]
         return found
 
     def outflow_matrices(self, jets: Jets, parameters: Parameters, order: int) -> Array:

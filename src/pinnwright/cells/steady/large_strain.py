@@ -1,4 +1,4 @@
-"""Newton's method for a law that holds a dilatation J, and so has no value where the material is turned inside out.
+"""Newton's method under large strain, whose laws may have no value where the material is turned inside out.
 
 A start often is, since its jumps and its steps to the held walls are lifted into its gradient. And a step that turns
 rubber also swells it a little, which gives a huge false pressure. So the law is linearised at a gradient and at a
@@ -58,7 +58,7 @@ def _after_step(terms: BatchTerms, assumed: Assumed, before: Local, after: Local
     linearised = terms.dilatations(between.with_gradients(_nudged(before.gradients, after.gradients)))
     found = _limited(linearised.real + assumed.excess, _extrapolated(linearised))
     excess = found - terms.dilatations(after)
-    return Assumed(after.gradients, excess), float(np.abs(excess / found).max())
+    return Assumed(after.gradients, excess), float(np.abs(excess / found).max(initial=0.0))
 
 
 def _limited(before: Array, after: Array) -> Array:

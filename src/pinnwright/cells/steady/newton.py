@@ -64,8 +64,9 @@ def solved(
 
     Undamped steps suit a stiff kink, as at a contact, toward which damped ones creep a point at a time.
     """
-    if system.equations.dilatations:
-        return _solved_by_lifting(system, state, goal, most_factors)
+    if system.equations.is_strained and is_damped:
+        with contextlib.suppress(Diverged):
+            return _solved_by_lifting(system, state, goal, most_factors)
     damping, first = 1.0, np.abs(state).max()
     for factors in range(1, most_factors + 1):  # noqa: B007
         if np.abs(state).max() < VANISHED * first and not system.residual(0 * state).any():
@@ -103,7 +104,7 @@ def _solved_by_lifting(system: System, state: Array, goal: float, most_factors: 
     for factors in range(1, 1 + min(most_factors, LIFTED_FACTORS)):
         inverse = None  # The last factor goes before the next is made.
         state, miss, inverse = next(steps)
-        if not miss < ASTRAY:
+        if not (miss < ASTRAY and np.isfinite(state).all()):
             break
         found, length = _iterated(system, inverse, state, np.inf, goal, CONTRACTS)
         if length <= goal and not system.divisor_signs(found).min(axis=1).any():
@@ -152,7 +153,10 @@ def _correction(system: System, inverse: Inverse, state: Array) -> Array:
 
 
 def _length(system: System, step: Array, sizes: Array) -> float:
-    return float((norms_of(system, system.on_cells(step)) / sizes).max())
+    """Return the size of a step. Under large strain each cell counts alike, since a tiny one may bear a large force."""
+    shares = system.space.shares
+    weights = 1 / (len(shares) * shares[:, None]) if system.equations.is_strained else 1.0
+    return float((norms_of(system, system.on_cells(step), weights) / sizes).max())
 
 
 def _iterated(
