@@ -125,3 +125,16 @@ def test_a_pin_in_a_lug_takes_the_whole_load_and_its_moment():
     lug = solved_on("cells", "div(s) = 0", shape, conditions, tol=1e-2, **keys)
     for load, right in ("(s @ normal)[1]", 240), ("cross(X, s @ normal)[2]", 240 * 80):
         assert holds(lug.ask(f"boundary_integral({load}, pin)"), right, 0.003)
+
+
+def test_the_stress_at_a_small_cavity_has_digits_without_a_finer_solid():
+    planes = ["[u, v_x, w_x] = 0 on x == 0", "[v, u_y, w_y] = 0 on y == 0", "[w, u_z, v_z] = 0 on z == 0"]
+    conditions = [*planes, "s @ normal = [1, 0, 0] on x == 1", CLAMPED[1]]
+    keys = SOLID | {"let": SOLID["let"] | {"along": "s[0][0]"}, "ask": {"peak": "along(0, 0.04, 0)"}}
+    block = solved_on(
+        "cells", "div(s) = 0", "cube(dim=3) - ball([0, 0, 0], 0.04)", conditions, tol=1e-3, **keys
+    )
+    assert holds(
+        block.report.answers["peak"], (27 - 15 * 0.3) / (14 - 10 * 0.3), 0.1
+    )  # by Southwell and Gough
+    assert block.report.method["degrees"] == [4, 4]

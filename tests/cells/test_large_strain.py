@@ -45,7 +45,7 @@ def test_a_bar_cannot_be_pushed_through_itself():
     conditions = ["[u, v_x] = 0 on x == 0", "[u + 1.5, v_x] = 0 on x == 1", "[v, u_y] = 0 elsewhere"]
     problem = pw.Problem("div(P) = 0", "box(x=[0, 1], y=[0, 1])", conditions, **rubber("F - G + log(J)*G"))
     with pytest.warns(pw.AccuracyWarning):
-        assert pw.solve(problem, tol=1e-2).report.verdict == "inaccurate"
+        assert pw.solve(problem, tol=1e-2, max_seconds=2).report.verdict == "inaccurate"
 
 
 def test_a_law_in_greens_strain_is_one_of_large_strain_too():

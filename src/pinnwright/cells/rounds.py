@@ -162,6 +162,7 @@ class Round:
     shares: Array = None  # (cells,): of the error
     # (functionals, cells): the errors, over their goals.
     answers: Array = field(default_factory=lambda: np.zeros((0, 1)))
+    coarse: Array = np.False_  # (cells,): those that are halved for an answer within them
     weakest: WeakestMode | None = None
     unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
     reason: Reason = ""  # why the refinement ended short of its goal, if this is its best round

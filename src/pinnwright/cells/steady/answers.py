@@ -11,11 +11,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import SAFETY, Fit
+from pinnwright.cells.basis import tails
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, SAFETY, Fit
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.fluxes import flows_of
 from pinnwright.cells.functionals import Functional
 from pinnwright.cells.rounds import Round
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import Terms
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
@@ -28,6 +30,7 @@ SMALL = 0.01  # of its typical size: a smaller answer is steered as if it were t
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
 # A peak may be infinite, so it counts as no further from its goal than this, or than the solution is.
 PEAK_EXCESS = 3.0
+WIDE = 0.05  # of the largest stress that is asked: a larger error from its own cell leaves hardly a digit
 
 
 def functionals_of(problem: Problem) -> list[Functional]:
@@ -65,8 +68,10 @@ def source_errors(fit: Fit, lower: Fit) -> Array:
     )
 
 
-def answer_errors(functionals: list[Functional], own: Round, inverse: Inverse, goal: float) -> Array:
-    """Return the (answers, cells) errors over their goals, for those answers that miss them.
+def answer_errors(
+    functionals: list[Functional], own: Round, inverse: Inverse, goal: float
+) -> tuple[Array, Array]:
+    """Return the (answers, cells) errors over their goals, for those answers that miss them; and the coarse cells.
 
     An answer's size is the change in it if the solution were doubled, but at least a share of a typical one.
     """
@@ -80,6 +85,20 @@ def answer_errors(functionals: list[Functional], own: Round, inverse: Inverse, g
     excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
     is_peak = np.array([each.way != 0 for each in functionals])
     excess[is_peak] = excess[is_peak].clip(0, max(PEAK_EXCESS, found.error / goal))
+    is_stress = [each.point is not None and any(by.axes for _, by in each.terms.keys) for each in functionals]
+    coarse = _coarse_cells(system, state, loads[is_stress])
     if not (excess > 1).any():
-        return np.zeros((0, 1))
-    return excess[excess > 1, None] * own.indicators.shares(inverse(loads[excess > 1], transpose=True))
+        return np.zeros((0, 1)), coarse
+    adjoints = inverse(loads[excess > 1], transpose=True)
+    return excess[excess > 1, None] * own.indicators.shares(adjoints), coarse
+
+
+def _coarse_cells(system: System, state: Array, loads: Array) -> Array:
+    """Return the cells of a solid whose own highest degree makes a wide bar for a stress in them.
+
+    The adjoint does not show that, and a tighter tolerance would refine all the solid to mend one cell.
+    """
+    space = system.space
+    local = tails(system.on_cells(state), space.degree, space.dim, BAR_NEXT_SHARE)
+    bars = np.sqrt(((system.on_cells(loads) ** 2).mean(axis=3) * local).sum(axis=2))
+    return (bars > WIDE * np.abs(loads @ state).max(initial=0.0)).any(axis=0) & (space.dim == 3)

@@ -43,6 +43,8 @@ MEMORY_SHARE = 0.45
 # Times its own cost: that of a round which is then confirmed, and given its bars and answers.
 CONCLUDING = 1.8
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
+# Of the cells that are too coarse for a stress in them. An infinite stress always finds them so.
+HALVINGS = 5
 TRIFLE = 0.5  # the counted work up to which there may be more of those
 FINER_POINTS = 4  # more along a line, in the rule that checks the quadrature of sharp data
 SHARED = 2.0  # times the first distance: a larger error of the coarser rule is one that the solution has too
@@ -100,7 +102,7 @@ class Refinement:
         self._functionals = functionals_of(context.problem) if self.is_final else []
         self._errors: list[float] = []
         self._hidden: Estimate | None = None  # the last one whose error the roughness did not show
-        self._answer_rounds = self._retries = 0
+        self._answer_rounds = self._retries = self._halvings = 0
 
     def run(self, plan: CellPlan, near: Fit | None = None) -> Round:
         """Solve, estimate and refine until the tolerance is met or something stops it.
@@ -173,7 +175,7 @@ class Refinement:
         if len(system.space.volumes) > MOST_CELLS:
             return "cells"
         is_dear = self.context.spent + CONCLUDING * work > CHEAP
-        if is_dear and run.enough and last.estimate.error <= MARGIN * run.enough:
+        if is_dear and run.enough and not last.coarse.any() and last.estimate.error <= MARGIN * run.enough:
             if not last.estimate.lower:
                 self._confirm(last)
             if last.is_guarded and last.estimate.cautious().error <= MARGIN * run.enough:
@@ -184,7 +186,7 @@ class Refinement:
     def _wants_confirming(self, last: Round) -> bool:
         """Say whether a round may be the last, or refining moved it so much that the problem may be singular."""
         found = last.estimate
-        if last.waves.any() or last.unseen.axes.any():
+        if last.waves.any() or last.unseen.axes.any() or last.coarse.any():
             return False
         if found.history is None:
             return UNMEASURED * found.error <= self.goal
@@ -292,7 +294,10 @@ class Refinement:
         own = Round(plan, found, indicators, unseen, self._waves(fit), _work(system) * fit.factors, inverse)
         own.shares = self._shares(own, system.on_cells(predicted))
         if self._functionals:
-            own.answers = answer_errors(self._functionals, own, inverse, self.goal)
+            own.answers, coarse = answer_errors(self._functionals, own, inverse, self.goal)
+            is_good = found.error <= max(tol, context.run.enough or 0.0)  # Until then, most cells are coarse.
+            own.coarse = coarse & (is_good and self._halvings < HALVINGS)
+            self._halvings += own.coarse.any()
         return own
 
     def _shares(self, own: Round, errors: Array) -> Array:
@@ -341,15 +346,16 @@ class Refinement:
         if is_met and not self.solver.is_complete(found):
             self._errors.clear()
             return plan
-        if is_met:
+        if is_met and not last.coarse.any():
             self._answer_rounds += 1
             if not len(last.answers) or (self._answer_rounds > ANSWER_ROUNDS and self.context.spent > TRIFLE):
                 return ""
-        elif last.is_guarded and (reason := self._stalled(found)):
+        elif last.is_guarded and not last.coarse.any() and (reason := self._stalled(found)):
             return reason
-        if (degree := self.context.degree_for(self.goal, found.error)) > plan.degree and last.is_guarded:
+        degree = self.context.degree_for(self.goal, found.error)
+        if degree > plan.degree and last.is_guarded and not last.coarse.any():
             return CellPlan(plan.tree, degree)
-        forced = last.waves | last.unseen.axes
+        forced = last.waves | last.unseen.axes | last.coarse[..., None]
         errors = last.error_shares * min(found.error, 1.0) / self.goal * (not is_met)
         errors = errors + last.answers.sum(axis=0)
         if last.unsettled is not None:
