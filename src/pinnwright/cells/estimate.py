@@ -55,7 +55,7 @@ def highest_pairs(series: Array, degree: int, dim: int) -> tuple[Array, Array]:
 
 
 def pair_factor(top: Array, below: Array) -> Array:
-    """Return the error over the distance to two degrees less, from the norms of the `highest_pairs`.
+    """Return the error over the step from two degrees less to one less, from the norms of the `highest_pairs`.
 
     A solution that is even or odd on each cell, as between the seams of a laminate, gains from every other degree only.
     Its highest degree and its first distance may then be zero, however large the error is.
@@ -157,12 +157,12 @@ class Estimate:
         first, second = (own.distance for own in self.lower)
         each = extrapolation(*(own.distances for own in self.lower)) * self.lower[0].distances
         factor = max(float(each.max()) / (first or 1.0), FASTEST, self.slowness)
-        by_pairs = float((self.pair_factors * self.lower[1].distances).max())
+        by_pairs = float((self.pair_factors * (self.lower[1].distances - self.lower[0].distances)).max())
         return [factor, max(factor * first, by_pairs) / (max(second, first) or 1.0)]
 
     @cached_property
     def pair_factors(self) -> Array:
-        """(wanted, user's unknowns): the error over the distance to two degrees less, by `pair_factor`."""
+        """(wanted, user's unknowns): the error over the second distance less the first, by `pair_factor`."""
         space, on_cells = self.fit.system.space, self.fit.on_cells[: len(self.sizes)]
         return pair_factor(*map(self.relative, highest_pairs(on_cells, space.degree, space.dim)))
 
