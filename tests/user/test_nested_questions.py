@@ -39,6 +39,10 @@ def heated_slab():
     [
         ("reaches(minimum(T), 100)", when(centre, 100)),
         ("reaches(maximum(T) - minimum(T), 5)", when(centre, 115)),
+        (
+            "reaches(T(0.1, t) - T(0.5, t), 40)",
+            brentq(lambda t: temperature(0.1, t) - centre(t) - 40, 0.001, 0.015),
+        ),
         ("reaches(T, maximum(T, x=0.5)/2, x=0.5)", when(centre, centre(0.6) / 2)),
         ("reaches(mean(T), 0.9*maximum(mean(T)))", when(mean_temperature, 0.9 * mean_temperature(0.6))),
         (

@@ -90,11 +90,13 @@ class Query:
                 self._check(node)
 
     def _is_timeless(self, node: Node) -> bool:
-        """Say whether a node is an integral or an extreme over space that lacks a time of its own."""
-        if not (self.setting.timed and node.op in ("integral", "search")) or node.value[0] == "reaches":
+        """Say whether a node is a value, an integral or an extreme over space that lacks a time of its own."""
+        if not (self.setting.timed and node.op in FUNCTIONALS):
             return False
         fixed, space = self.fixed(node), self.setting.space_dim
-        return space not in fixed and len(fixed) < space and not self._is_history(node)
+        if node.op != "search" or space in fixed:
+            return space not in fixed
+        return node.value[0] != "reaches" and len(fixed) < space and not self._is_history(node)
 
     def _within(self, search: Node) -> list[Node]:
         """Return the functionals in a search, the innermost first, without what those with one value hold."""
@@ -120,11 +122,12 @@ class Query:
         for node in self._within(history):
             changes[node] = node
             if self._is_timeless(node):
-                (kind, place, *rest), inner = (
-                    node.value,
-                    [nodes.substitute(own, changes) for own in node.args],
-                )
-                changes[node] = nodes.make(node.op, inner, (kind, (*place, (axis, moment)), *rest))
+                inner = [nodes.substitute(own, changes) for own in node.args]
+                if node.op == "at":
+                    changes[node] = nodes.make("at", inner, (*node.value, (axis, moment)))
+                else:
+                    kind, place, *rest = node.value
+                    changes[node] = nodes.make(node.op, inner, (kind, (*place, (axis, moment)), *rest))
         found = copy.copy(self)
         found.parts = [
             nodes.substitute(history.args[0], changes | {nodes.coordinate(axis): nodes.number(moment)})
