@@ -165,7 +165,11 @@ def _border_of(laws: BalanceLaws, modes: Array) -> Border:
 def _unknown_ends(
     laws: BalanceLaws, boundary: Boundary, inner: int
 ) -> tuple[list[Condition], list[Functional]]:
-    """Conditions that give each value at an end as a parameter, and the ends' own; none if walls can take those."""
+    """Conditions that give each value at an end as a parameter, and the ends' own; none if walls can take those.
+
+    In time the parameters are the slopes, which the ends' own conditions then hold. The fluxes that they set do no
+    work on a clamp or a free end, so a beam keeps its energy, and none of its modes grows.
+    """
     frame, orders = laws.setting.frame, np.array(laws.orders)
     points = np.concatenate(laws.setting.body.intervals)
     normals = np.resize([-1.0, 1.0], (len(points), 1))
@@ -185,5 +189,9 @@ def _unknown_ends(
     ends = []
     for i, (end, j) in enumerate(np.argwhere(is_wanted).tolist()):
         test = nodes.compare("==", nodes.coordinate(0) - frame.to_user(points[end]).item())
-        ends.append(Condition("", "boundary", nodes.unknown((), j) - parameter(i), frame, test))
+        is_slope = laws.problem.time is not None and orders[j] == 2
+        leaf = nodes.unknown((0,) if is_slope else (), j)
+        ends.append(Condition("", "boundary", leaf - parameter(i), frame, test))
+        changes = {leaf: parameter(i)} if is_slope else {}
+        own = [(nodes.substitute(node, changes) if at == end else node, at) for node, at in own]
     return ends, [Functional(Terms([node], frame), points[end], normal=normals[end]) for node, end in own]
