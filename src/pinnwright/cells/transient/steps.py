@@ -32,6 +32,7 @@ MOST_ITERATIONS = 20
 FEW_ITERATIONS = 4
 PATIENCE, TOO_SLOW = 4, 0.5  # it fails if so many iterations leave more than this share of the correction
 RUNAWAY = 30.0  # or if that is this many times the least so far
+LEAP = 0.5  # of the solution: after a longer correction, the next tells nothing of the contraction
 NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
 SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iteration
 # Other lengths whose factors are kept, for a state with fewer entries than this.
@@ -218,7 +219,7 @@ class Track:
         if self._switches_unseen:
             return max(before, last)
         rest = last / max(before - last, NO_CORRECTION)  # the sum of a geometric series, over its last term
-        if len(lengths) == 2 and self._is_ratio_telling:
+        if len(lengths) == 2 and self._is_ratio_telling and before < LEAP:
             return last * 2 * rest
         return last * float(np.clip(rest, 1.0, MOST_ITERATIONS))
 
@@ -236,8 +237,10 @@ class Track:
             clock.check()
             change = solve(lines.residuals(step))
             plain.append(step.increments - change)
-            if iterations == 1:
-                squares = self._squares(sizes, guess.start + plain[0][-1])
+            if (
+                iterations == 1
+            ):  # A steep law may throw any stage far off but the one whose Jacobian is taken.
+                squares = self._squares(sizes, guess.start + plain[0][len(change) // 2])
             lengths.append(length := self._length(change, squares))
             if not np.isfinite(length):
                 break
