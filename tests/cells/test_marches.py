@@ -11,7 +11,7 @@ from transients.histories import inverted
 
 import pinnwright as pw
 from pinnwright.adaptive import routes
-from pinnwright.cells.transient import march
+from pinnwright.cells.transient import march, passes
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import scheme_of
 from pinnwright.clock import OutOfTime
@@ -370,3 +370,12 @@ def test_a_level_is_not_reached_where_only_a_wide_bar_touches_it():
     assert holds(
         solution.ask("reaches(u, 0.5, x=0.01, y=0.5)"), 0.5 + (0.005 / special.erfcinv(0.5)) ** 2, 1e-3
     )
+
+
+def test_with_no_tolerance_a_pass_that_falls_short_is_followed_by_one_that_is_enough(monkeypatch):
+    monkeypatch.setitem(passes.FIRST_AIM, 2, 30.0)
+    monkeypatch.setattr(passes, "CHEAP", 0.0)
+    conditions = ["u = 0", "u = sin(pi*x)*sin(pi*y) on t == 0", "u_t = 0 on t == 0"]
+    exact = "sin(pi*x)*sin(pi*y)*cos(sqrt(2)*pi*t)"
+    report = pw.solve(pw.Problem("u_tt = laplace(u)", SQUARE, conditions, time=[0, 3], exact=exact)).report
+    assert report.verdict == "solved" and report.true_error < report.error_estimate > 1e-5

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from checking import holds, solved_on
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad, solve_ivp
 from scipy.special import wrightomega
+
+import pinnwright as pw
 
 ROBERTSON = ["a_t = -0.04*a + 1e4*b*c", "b_t = 0.04*a - 1e4*b*c - 3e7*b^2"]
 START = "[a, b] = [1, 0] on t == 0"
@@ -79,3 +81,36 @@ def test_a_bubble_whose_inertia_changes_with_its_radius():
     start = ["R = 3e-5 on t == 0", "R_t = 0 on t == 0"]
     bubble = solved_on("slabs", equation, None, start, unknown="R", time=[0, 2e-5], tol=1e-4)
     assert holds(bubble.ask("R(2e-5)"), right, 1e-4)
+
+
+def test_a_diode_that_newtons_method_overshoots_does_not_pass_for_converged():
+    def rate(t, v):
+        return 1e-8 * np.expm1(np.minimum((10 * np.sin(100 * np.pi * t) - v) / 0.026, 100)) - 10 * v
+
+    right = solve_ivp(rate, [0, 0.1], [0], "LSODA", rtol=1e-10, atol=1e-12, max_step=1e-4).y[0, -1]
+    equation = "1e-4*u_t = 1e-12*(exp((10*sin(100*pi*t) - u)/0.026) - 1) - u/1000"
+    solution = solved_on("slabs", equation, None, "u = 0 on t == 0", time=[0, 0.1], tol=1e-2)
+    assert holds(solution.ask("u(0.1)"), right, 1e-2)
+
+
+def test_what_newtons_method_leaves_does_not_delay_a_runaway_unseen():
+    right = quad(lambda T: np.exp(16200 / T) / (2.5e13 * (720 - T)), 420, 600, epsrel=1e-13)[0]
+    text = ["T_t = 300*k*a", "a_t = -k*a"], None, "[T, a] = [420, 1] on t == 0"
+    keys = {"unknown": ["T", "a"], "let": {"k": "2.5e13*exp(-16200/T)"}, "time": [0, 3600]}
+    assert holds(solved_on("slabs", *text, **keys, tol=1e-4).ask("reaches(T, 600)"), right, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("equation", "half_way", "at_last"),
+    [("u_t = -0.1*sqrt(u)", 0.25, 0), ("u_t = 0.15*(2 - u)^(2/3)", 1.875, 2)],
+)
+def test_a_root_that_reaches_zero_stays_there(equation, half_way, at_last):
+    solution = solved_on("slabs", equation, None, "u = 1 on t == 0", time=[0, 30], tol=1e-5)
+    last = solution.ask("u(30)")
+    assert holds(solution.ask("u(10)"), half_way, 1e-5) and abs(last.value - at_last) <= last.error < 1e-5
+
+
+def test_a_tank_is_not_pumped_below_its_floor():
+    with pytest.warns(pw.AccuracyWarning, match="negative"):
+        solution = pw.solve(pw.Problem("u_t = -0.1*sqrt(u) - 0.01", None, "u = 1 on t == 0", time=[0, 30]))
+    assert solution.report.verdict == "inaccurate"

@@ -5,10 +5,11 @@ import functools
 import numpy as np
 import pytest
 from checking import holds, solved_on
-from scipy import special
+from scipy import optimize, special
 
 import pinnwright as pw
 from pinnwright.adaptive import routes
+from pinnwright.cells.transient import march
 
 ROD = "box(x=[0, 1])"
 ODD = 2 * np.arange(4000) + 1
@@ -189,3 +190,22 @@ def test_a_tiny_mode_that_grows_beside_a_travelling_jump_is_not_damped_unseen():
     conditions = ["u = 1 + 1e-9 on t == 0", "u = 1 + where(t < 0.5, 1e-9, 2e-9) on x == 0"]
     with pytest.warns(pw.AccuracyWarning, match="the equation itself feeds"):
         pw.solve(pw.Problem("u_t + u_x = 400*(u - 1)*(2 - u)", ROD, conditions, time=[0, 1]), tol=1e-3)
+
+
+def test_a_released_cantilever_rings_in_its_modes():
+    """At this degree a mode would grow, if the conditions at the ends did work."""
+    roots = [optimize.brentq(lambda b: np.cos(b) + 1 / np.cosh(b), k, k + 3) for k in np.pi * np.arange(60)]
+    right = np.sum(24 / np.array(roots) ** 4 * np.cos(0.3 * np.array(roots) ** 2))
+    ends = ["u = 0 on x == 0", "u_x = 0 on x == 0", "u_xx = 0 on x == 1", "u_xxx = 0 on x == 1"]
+    start = ["u = x^2*(3 - x) on t == 0", "u_t = 0 on t == 0"]
+    solution = solved("u_tt + u_xxxx = 0", ROD, ends + start, time=[0, 0.3], tol=1e-4)
+    assert holds(solution.ask("u(1, 0.3)"), right, 1e-3)
+
+
+def test_with_no_tolerance_a_travelling_kink_gets_the_digits_that_are_enough(monkeypatch):
+    monkeypatch.setattr(march, "TRIAL_WORK", 0.5)
+    monkeypatch.setattr(march, "MOST_WORK", 0.5)
+    conditions = ["u = 0", "u = min(x/0.3, (1 - x)/0.7) on t == 0", "u_t = 0 on t == 0"]
+    solution = pw.solve(pw.Problem("u_tt = u_xx", ROD, conditions, time=[0, 0.2]), max_seconds=200)
+    assert solution.report.verdict == "solved" and solution.report.error_estimate > 1e-5
+    assert holds(solution.ask("u(0.3, 0.2)"), (0.1 / 0.3 + 0.5 / 0.7) / 2, 1e-2)

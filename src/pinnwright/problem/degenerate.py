@@ -23,17 +23,18 @@ from pinnwright.tables.table import Table
 NEAR_ZERO = 0.1  # of an unknown: an undershoot may reach a pole that is no further below zero
 
 
-def with_signed_roots(root: Node) -> tuple[Node, list[Node]]:
+def with_signed_roots(root: Node, is_ordinary: bool = False) -> tuple[Node, list[Node]]:
     """Continue each root of a multiple of u - level past that level, and return those bases too, in the units of u.
 
     Free convection goes as (T - ambient)^1.25, and rounding takes a body that starts at that level below it. The root
-    is odd, or even where it multiplies such a base or a slope.
+    is odd, or even where it multiplies such a base or a slope. An ordinary equation needs this only for the
+    powers under one, which reach zero in a finite time, as the level in a draining tank does.
     """
     changes, bases, products = {}, list[Node](), nodes.occurrences("*", [root])
     for power in nodes.occurrences("^", [root]):
         base, exponent = power.args
         is_root = power.exponent > 0 and power.exponent % 1
-        if is_root and base.op != "u" and (own := _as_offset(base)):
+        if is_root and (power.exponent < 1 if is_ordinary else base.op != "u") and (own := _as_offset(base)):
             factors = (factor for each in products if power in each.args for factor in each.args)
             is_even = any(_is_slope(factor) or _have_one_zero(own, _as_offset(factor)) for factor in factors)
             below = (-base) ** exponent * (1 if is_even else -1)

@@ -21,6 +21,7 @@ from pinnwright.language.nonlocal_terms import with_integrands
 from pinnwright.language.perturbations import STEP, Directions, stepped
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.conditions import with_rims
+from pinnwright.problem.degenerate import with_signed_roots
 from pinnwright.problem.law import TIME, Typed, rate_of
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import Statement
@@ -54,6 +55,10 @@ class Evolution:
         ]
         self.formulas += [("a nonlocal term", term.integrand) for term in problem.nonlocal_terms]
         self.equations = [(text, self.in_space(node)) for text, node in equations]
+        self.positive = list[Node]()  # with no space, the bases of roots, which must not be negative
+        for i, (text, node) in enumerate(self.equations) if problem.setting.is_ordinary else ():
+            node, bases = with_signed_roots(node, is_ordinary=True)
+            self.equations[i], self.positive = (text, node), self.positive + bases
         self._typed: dict[Node, Typed] = {}
         self._marked = [(text, self.in_space(self._with_markers(node))) for text, node in equations]
         for text, node in self.equations:

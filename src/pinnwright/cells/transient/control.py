@@ -189,7 +189,7 @@ class StepControl:
         factor = error ** (-1 / (self.stages - 1))
         return step.span.length * (factor if factor > GROWING[0] else 1.0)
 
-    def solved_to(self, main: Track, goal: float, length: float, has_spikes: bool) -> float:
+    def solved_to(self, main: Track, goal: float, length: float) -> float:
         """How far Newton's method goes in a step of this length.
 
         Beside a kink, the Jacobian of a stiff branch understates the corrections that the other branch needs. At a
@@ -202,7 +202,7 @@ class StepControl:
             return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))
         laws = None if self.context.is_ordinary else self.context.equations.laws
         has_fronts = laws and (laws.is_advected or self.context.equations.storages)
-        if not self.growth.rate or has_fronts or has_spikes:
+        if not self.growth.rate or has_fronts:
             return SOLVED_SHARE * goal
         return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.sizes import UNDERSHOOT
 from pinnwright.cells.terms import DIRECTIONS, Jets, Terms
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.radau import Solve, Step
@@ -68,6 +69,10 @@ class Lines(ABC):
     def samples(self, states: Array) -> tuple[Array, Array]:
         """Some of the user's points, (n, d), with all those on walls; and the unknowns there, (states, n, unknowns)."""
 
+    @abstractmethod
+    def is_negative(self, step: Step, allowed: Array) -> bool:
+        """Say whether the base of a root ends a step below zero, by more than the `allowed` errors explain."""
+
     @property
     def further_unknowns(self) -> dict[Node, Node]:
         """Return the unknowns, after all the others, that stand for the nonlocal terms in those samples."""
@@ -94,6 +99,7 @@ class Ordinary(Lines):
         self.size, self.shares, self.groups = len(self.roots), np.ones(1), evolution.problem.setting.groups
         self._terms, self.is_linear = Terms(self.roots, evolution.frame), evolution.problem.is_linear
         self.factor_work = 2.0 * self.size**3
+        self._bases = Terms(evolution.positive, evolution.frame)
 
     def on_cells(self, states: Array) -> Array:
         return states[..., None, :, None]
@@ -110,6 +116,11 @@ class Ordinary(Lines):
         for i, own in enumerate(self._terms.values((), jets, parameters)):
             found[..., i] = own
         return found
+
+    def is_negative(self, step: Step, allowed: Array) -> bool:
+        bases = self._bases.values((), self._jets(step.end, step.rates[-1]), {TIME.value: step.times[-1]})
+        pairs = zip(bases, self._bases.keys, strict=True)
+        return any(base.item() < -UNDERSHOOT * allowed[by.unknown] for base, (_, by) in pairs)
 
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
         both, jets = np.zeros((2, self.size, self.size)), self._jets(state[None], rate[None])

@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.resonance import PHASE
-from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
+from pinnwright.cells.sizes import judged_sizes, matching_sizes
 from pinnwright.cells.small_contacts import unseen_contacts
 from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms, is_briefly_thrown
@@ -38,6 +38,7 @@ from pinnwright.verification.stops import REASONS, Reason, reason_of
 STAGES_PER_DIGIT, LEAST_STAGES, MOST_STAGES = 0.7, 3, 8
 UNDAMPED_STAGES = 2  # more, where each step's error lasts
 SPECK = 0.5  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
+UNSOLVED = 100.0  # A step is taken again if it shows that Newton's method must go so many times further.
 RISING = 3.0  # times its size at the start of a step
 FLIGHT = 1e-6  # of the span: no swing that steps can follow turns back sooner
 LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones
@@ -48,6 +49,9 @@ MOST_CELLS = 20_000
 WALL_SHARE = 0.3
 # If shocks may form, a pass gives way to a rougher one after so many steps, with so many more still due.
 CRAWLING, MOST_STEPS = 60, 3000
+# An optional pass gives way to a rougher one if it will take more than the most work, which a trial of so much work
+# tells; but not past this share of the span. A unit of work takes about half a second.
+TRIAL_WORK, MOST_WORK, NEARLY_DONE = 4.0, 25.0, 0.7
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
 # An unknown has faded if it is under so many aims of its peak, and under that share of it.
@@ -85,6 +89,7 @@ class Pass:
     unseen: str = ""  # the text of a formula that the cells could not follow
     work: float = 0.0
     may_crawl: bool = True  # behind a shock, since no earlier pass can stand in for it
+    is_optional: bool = False  # whether it aims at more digits than anyone asked for
     surplus: int = 0  # of degrees and of stages, beyond what the aim needs
 
     def __post_init__(self) -> None:
@@ -228,7 +233,7 @@ class Pass:
         known = self._known_sizes
         amplified = control.amplified_goal(self.pieces[-1], known) if self.pieces else 0.0
         goal = max(control.goal(span.start, span.end), amplified)
-        solved = control.solved_to(main, goal, span.length, bool(abrupt.spikes))
+        solved = control.solved_to(main, goal, span.length)
         try:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
@@ -236,6 +241,8 @@ class Pass:
             error = control.error(main, step, sizes, is_abrupt) / goal
             control.measure_growth(self.tracks, step, sizes)
             if control.rejects(span, error):
+                return ""
+            if not lines.is_linear and UNSOLVED * control.solved_to(main, goal, span.length) < solved:
                 return ""
             if abrupt.are_missed(lines, step, goal) or is_briefly_thrown(main, step, goal):
                 raise Diverged
@@ -261,7 +268,7 @@ class Pass:
         piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching, unsolved)
         if self._is_lost(1, sizes, piece):
             return "lost"
-        if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):
+        if lines.is_negative(step, sizes * goal):
             return "negative"
         if self._has_regrown(piece):
             self.context.regrows = True
@@ -274,10 +281,18 @@ class Pass:
         self._crawling = self._crawling + 1 if is_sharp and 1 - self.time > MOST_STEPS * span.length else 0
         if self._crawling > CRAWLING and not self.may_crawl:
             return "shock"
+        if self.is_optional and self._is_dear:
+            return "enough"
         control.accept(main, step, error, sizes * goal)
         if isinstance(lines := self.tracks[0].lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes)
         return ""
+
+    @property
+    def _is_dear(self) -> bool:
+        """Say whether the work so far foretells too much, even if it grows only as the root of the time."""
+        share = (self.time - self.first) / (1 - self.first)
+        return share < NEARLY_DONE and self.work > max(TRIAL_WORK, MOST_WORK * share**0.5)
 
     def _is_lost(self, companion: int, sizes: Array, piece: StepRecord | None = None) -> bool:
         """Say whether a companion was so far away in a step, or else in the last, that it tells nothing."""

@@ -12,6 +12,7 @@ from pinnwright.cells.basis import exponents
 from pinnwright.cells.batches import transposed
 from pinnwright.cells.factor import Factor, Inverse
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
+from pinnwright.cells.sizes import is_negative
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import DIRECTIONS, Parameters
 from pinnwright.cells.transient.lines import Lines
@@ -92,6 +93,9 @@ class OnSpace(Lines):
     def further_unknowns(self) -> dict[Node, Node]:
         leaves = enumerate(self.system.nonlocal_terms, self.system.space.unknowns)
         return {leaf: nodes.unknown((), number) for number, leaf in leaves}
+
+    def is_negative(self, step: Step, allowed: Array) -> bool:
+        return is_negative(self.system, step.end, allowed)
 
     def held_steps(self, state: Array) -> Array:
         """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""

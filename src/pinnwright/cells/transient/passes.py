@@ -42,6 +42,7 @@ ROUGH_AIM = 4e-3  # of the first pass if a shock may form, which then takes at m
 SHOCK_FALL = 0.12  # of the last aim, at least, after a pass with a shock
 LEAST_AIM, MOST_PASSES = 1e-13, 7
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
+SLIGHT_WORK = 1.5  # or while it takes less work than this, which is about a second
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
 # The error across a shock was 1.7 to 3.5 times the first distance, whatever the second was. Where an ordinary equation
@@ -136,9 +137,9 @@ class PassOutcome:
         counts &= (max(FAINTEST * context.run.tol, MEAN_ROUNDING) < varying) & (varying < OFFSET)
         return float(VARYING_SHARE * varying[counts].min(initial=np.inf))
 
-    @property
-    def goal(self) -> float:
-        return min(self.own.context.run.tol, self.needed_error)
+    def meets(self, tol: float) -> bool:
+        """Say whether it covers the span, with an error that is within a tolerance and leaves each unknown a digit."""
+        return self.own.time == 1 and self.error <= MARGIN * min(tol, self.needed_error)
 
     @property
     def errors_so_far(self) -> Array:
@@ -199,29 +200,36 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     with until(run.cutoff):
         context = MarchContext(problem, run, rng, watch)
     dim = 0 if context.is_ordinary else problem.setting.space_dim
-    wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
-    best, at = None, kept_position(run, rng, "steps")
+    enough = run.enough or run.tol
+    wanted = FIRST_AIM[dim] * (enough if dim > 1 else run.tol)
+    best, at, is_dear = None, kept_position(run, rng, "steps"), False
     aim, surplus = (at.aim, at.surplus) if at else (max(wanted, ROUGH_AIM * context.may_form_shocks), 0)
     for _ in range(MOST_PASSES):
         started = now()
-        own = Pass(context, max(aim, LEAST_AIM), may_crawl=not best, surplus=surplus)
+        is_enough = best is not None and best.meets(enough)
+        is_optional = bool(dim and run.enough) and (is_enough or aim == wanted < FIRST_AIM[dim] * enough)
+        own = Pass(context, max(aim, LEAST_AIM), may_crawl=not best, is_optional=is_optional, surplus=surplus)
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
         regrew = context.regrows
         last, at = PassOutcome(own, own.run(at)), None
-        reason, reached = last.reason, best.own.time - own.first if best else 0.0
+        reason, reached = last.reason, best.own.time - own.first if best and best.reason != "enough" else 0.0
         if own.pieces and (best is None or last.is_better_than(best)):
             best = last
         if context.regrows and not regrew:  # The same aim now holds for each step's own size.
             continue
-        # A sudden transition looks like a blow-up until it is passed, and with no space it is cheap to find out.
-        may_gain = own.time - own.first >= FURTHER * reached or reached == 1 - own.first or not dim
+        # A sudden transition looks like a blow-up until it is passed, and it may be cheap to find out.
+        is_cheap = not dim or own.work < SLIGHT_WORK
+        may_gain = own.time - own.first >= FURTHER * reached or reached == 1 - own.first or is_cheap
         if reason == "lost" and aim > LEAST_AIM and own.pieces and may_gain:
             # Errors grow so much that a higher order is cheaper than finer cells.
             aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))
-        elif reason or last.error <= MARGIN * last.goal:
+        elif reason == "enough" and not is_enough:
+            wanted, is_dear = FIRST_AIM[dim] * enough, True
+            aim = wanted
+        elif reason or last.meets(run.tol):
             break
-        elif isinstance(following := _next_aim(last, wanted, now() - started), float):
+        elif isinstance(following := _next_aim(last, wanted, is_dear, now() - started), float):
             aim = following
         else:
             reason = following
@@ -237,25 +245,31 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     return _result(replace(best, reason="stall" if has_reached_the_end and reason == "diverged" else reason))
 
 
-def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reason:
-    """Return the aim of the next pass after one that covered the span and missed the tolerance, or why none follows."""
+def _next_aim(last: PassOutcome, wanted: float, is_dear: bool, seconds: float) -> float | Reason:
+    """Return the aim of the next pass after one that covered the span and missed the tolerance, or why none follows.
+
+    With no `tol`, the error that is enough comes first. More digits follow unless they are dear, as an earlier pass may
+    have found.
+    """
     run, aim = last.own.context.run, last.own.aim
-    enough = min(run.enough or 0.0, last.needed_error)
-    if last.error <= MARGIN * enough and aim <= wanted and DEARER * last.own.work > CHEAP:
+    is_dear |= last.has_shock or (aim <= wanted and DEARER * last.own.work > CHEAP)
+    is_enough = last.meets(run.enough or run.tol)
+    if is_enough and is_dear:
         return "enough"
-    if aim <= LEAST_AIM or last.floor > MARGIN * last.goal:
+    goal = min(run.tol if is_enough else run.enough or run.tol, last.needed_error)
+    if aim <= LEAST_AIM or last.floor > MARGIN * goal:
         return "rounding"
     if last.has_shock:
         # The steps grow in number as the aim's inverse square, or as its inverse on cells that follow the shock.
         has_moved = any(piece.motion for piece in last.own.pieces)
         affordable = (2 * seconds / max(run.seconds_left, seconds)) ** (1.0 if has_moved else 0.5)
-        fall = max(SHOCK_FALL, min(NEXT_AIM, NEXT_AIM**0.5 * last.goal / last.error), affordable)
+        fall = max(SHOCK_FALL, min(NEXT_AIM, NEXT_AIM**0.5 * goal / last.error), affordable)
         return float(aim * fall) if fall < NEXT_AIM**0.5 else "shock"
     if run.seconds_left < 1.3 * seconds:
         return "time"
     if aim > wanted:  # It only looked for a shock.
         return float(min(wanted, LEAST_FALL * aim))
-    return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * last.goal / last.error)))
+    return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * goal / last.error)))
 
 
 def _result(outcome: PassOutcome) -> Result:
