@@ -191,11 +191,13 @@ def _switches(equations: Equations) -> list[Switch]:
 def _levels_in(roots: list[Node]) -> list[Node]:
     """Return the levels that look at the unknowns or their slopes, and at no rate.
 
-    Nothing sets in at a table's ends or at the zero of an `abs`. A level that reads a table is left out too, since a
-    search might leave its range.
+    Nothing sets in at a table's ends or at the zero of an `abs` or of a continued root. A level that reads a table is
+    left out too, since a search might leave its range.
     """
     idle = levels_of([argument for call in occurrences("call", roots) for argument in call.args])
-    sizes = (own for own in occurrences("join", roots) if own.args[1] is -own.args[2])
+    joins = occurrences("join", roots)
+    sizes = [own for own in joins if own.args[1] is -own.args[2]]
+    sizes += [own for own in joins if own.args[2].exponent > 0 and own.args[2].args[0] is own.args[0].args[0]]
     idle += [own.args[0].args[0] * sign for own in sizes for sign in (1, -1)]
     return [
         level
