@@ -156,3 +156,19 @@ def test_a_guess_on_the_obstacle_is_not_taken_for_the_solution():
     keys = {"let": {"g": "abs(x) - 1"}, "guess": "abs(x) - 1", "exact": "1"}
     report = pw.solve(pw.Problem("min(u - u_xx - 1, u - g) = 0", "box(x=[-2, 2])", "u = g", **keys)).report
     assert report.verdict == "solved" and report.true_error < 1e-6
+
+
+def test_a_tide_is_not_taken_for_a_shock():
+    """Its front is steep beside its own height at first. So small a wave is linear."""
+    equations = ["e_t + diff((10 + e)*u, x) = 0", "u_t + u*u_x + 10*e_x = 0"]
+    conditions = ["[e, u] = [0, 0] on t == 0", "e = 0.001*sin(t/7000) on x == 0", "u = 0 on x == 60000"]
+    problem = pw.Problem(equations, "box(x=[0, 60000])", conditions, unknown=["e", "u"], time=[0, 15000])
+    solution = pw.solve(problem, tol=1e-2, max_seconds=200)
+    assert solution.report.verdict == "solved" and not solution.report.notes
+    assert holds(solution.ask("e(60000, 15000)"), 0.002 * np.sin(9 / 7), 0.05)
+
+
+def test_rain_runs_off_a_dry_slope():
+    text = "u_t + diff(5*u^(5/3), x) = 1.4e-5", "box(x=[0, 100])", ["u = 0 on t == 0", "u = 0 on x == 0"]
+    solution = pw.solve(pw.Problem(*text, time=[0, 1800]), tol=5e-3, max_seconds=200)
+    assert solution.report.verdict == "solved" and holds(solution.ask("u(100, 1500)"), 2.8e-4**0.6, 0.02)

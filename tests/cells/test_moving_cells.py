@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from checking import holds
+from scipy import stats
 
 import pinnwright as pw
 from pinnwright.cells.transient.motion import Motion
@@ -115,3 +116,16 @@ def test_an_unknown_that_nothing_carries_stays_behind():
     )
     report = pw.solve(problem, tol=1e-4).report
     assert report.verdict == "solved" and report.true_error < 1e-4
+
+
+def test_cells_follow_hot_gas_into_a_packed_bed():
+    """The problem is linear, and nothing carries the solid's temperature. Schumann solved it."""
+    text = (
+        ["f_t + 2*f_x = 5*(s - f)", "s_t = 0.01*(f - s)"],
+        "box(x=[0, 2])",
+        ["[f, s] = [20, 20] on t == 0", "f = 300 on x == 0"],
+    )
+    solution = pw.solve(pw.Problem(*text, unknown=["f", "s"], time=[0, 1500]), tol=1e-3, max_seconds=200)
+    answer, right = solution.ask("f(2, 600)"), 20 + 280 * stats.ncx2.sf(2 * 5, 2, 2 * 0.01 * 599)
+    assert solution.report.verdict == "solved" and solution.report.method["slabs"] < 150
+    assert abs(answer.value - right) <= answer.error

@@ -168,7 +168,8 @@ class MarchContext(Context):
     def pinned(self) -> Array | None:
         """The edges that stay where they are while cells follow a front; None if no cell may move.
 
-        They may in a nonlinear problem on one interval, with nothing that is tied to a place between its seams.
+        They may on one interval, with nothing that is tied to a place between its seams. In a linear problem that
+        diffuses no front stays sharp, and cells at rest keep their factors.
         """
         if self.is_ordinary or self.problem.setting.space_dim > 1:
             return None
@@ -177,7 +178,8 @@ class MarchContext(Context):
         data += occurrences("coordinate", [level for level in levels_of(roots) if level.degree])
         is_global = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
         is_tied = is_global or own.laws.auxiliary or any(node.depends_on(0) for node in data)
-        if is_tied or own.laws.is_linear or len(self.problem.setting.body.intervals) > 1:
+        has_fronts = not own.laws.is_linear or max(own.laws.orders) < 2
+        if is_tied or not has_fronts or len(self.problem.setting.body.intervals) > 1:
             return None
         return edges_of(self.first_tiles(self.degree_for(self.run.tol)))
 

@@ -17,8 +17,10 @@ from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.system import System
 from pinnwright.cells.tree import Tree
+from pinnwright.language.nodes import Partial
 
 LEAST_STRETCH, MOST_STRETCH = 0.5, 2.5  # of a cell in one step
+NARROWEST = 1e-8  # in unit coordinates: such a cell is squeezed no further, or its edges would meet
 # The weight of ∫ w'², against the squared rates of unknowns of size one. A front must be narrower than about its
 # inverse to drag the cells, and those within a front keep their shape.
 STIFFNESS = 1.0
@@ -108,8 +110,14 @@ def edges_of(tree: Tree) -> Array:
 
 
 def _slopes(system: System, state: Array) -> Array:
-    """Return the (cells, unknowns, points) lifted slopes of a state by the unit coordinate."""
-    parts = [terms.batch.at_points(local.gradients[:, :, 0]) for terms, local in system.unstepped(state)]
+    """Return the (cells, unknowns, points) slopes of a state by the unit coordinate.
+
+    They are lifted, but for an unknown that nothing carries, which at rest has no values on the faces.
+    """
+    is_carried, parts = np.array(system.equations.laws.at_rest.orders) > 0, []
+    for _, local in system.unstepped(state):
+        jets = replace(local, is_lifted=is_carried).jets
+        parts.append(np.stack([jets(Partial(j, (0,))) for j in range(len(is_carried))], axis=1))
     return system.space.by_cell(parts) * system.space.frame.scale[0]
 
 
@@ -145,6 +153,8 @@ def following(
     coupling = (stiff @ hats.prod(axis=0) - STIFFNESS / widths) * is_free[:-1] * is_free[1:]
     diagonal, load = (np.append(each[:, 0], 0) + np.append(0, each[:, 1]) for each in (own, loads))
     velocities = solveh_banded([np.append(0, coupling), diagonal], load * is_free, check_finite=False)
+    spared = np.append(0, np.cumsum(-np.diff(velocities).clip(max=0) * (widths < NARROWEST)))
+    velocities += spared - np.interp(edges, edges[~is_free], spared[~is_free])
 
     left = rates + (np.column_stack([velocities[:-1], velocities[1:]]) @ hats)[:, None] * slopes
     at_rest, moving = (np.sqrt((measure[:, None] * each**2).sum()) for each in (rates, left))

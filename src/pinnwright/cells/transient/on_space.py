@@ -97,6 +97,14 @@ class OnSpace(Lines):
     def is_negative(self, step: Step, allowed: Array) -> bool:
         return is_negative(self.system, step.end, allowed)
 
+    def steepest(self, state: Array) -> Array:
+        """Return about the largest slope of each of the user's unknowns, or zero if nothing carries it."""
+        slopes = [
+            np.linalg.norm(own.gradients, axis=3).max(axis=(0, 2)) for own in self.system.locals_of(state)
+        ]
+        is_carried = np.array(self.system.equations.laws.at_rest.orders) > 0
+        return (np.max(slopes, axis=0) * is_carried)[: len(self.groups)]
+
     def held_steps(self, state: Array) -> Array:
         """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
         steps = [np.abs(own).max(axis=(0, 1))[: len(self.groups)] for own in self.system.wall_steps(state)]

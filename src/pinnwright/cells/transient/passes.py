@@ -208,7 +208,10 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         started = now()
         is_enough = best is not None and best.meets(enough)
         is_optional = bool(dim and run.enough) and (is_enough or aim == wanted < FIRST_AIM[dim] * enough)
-        own = Pass(context, max(aim, LEAST_AIM), may_crawl=not best, is_optional=is_optional, surplus=surplus)
+        may_crawl = not (best and best.has_shock)
+        own = Pass(
+            context, max(aim, LEAST_AIM), may_crawl=may_crawl, is_optional=is_optional, surplus=surplus
+        )
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
         regrew = context.regrows

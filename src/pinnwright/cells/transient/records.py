@@ -21,6 +21,7 @@ NOISES = 2  # random functions of the size of each cell's highest degree: of all
 # Of a cell's first distance, in the bar of each value there: both companions may meet the solution at one point.
 LEVEL_SHARE = 0.2
 STEEP = 1e-3  # of its size: an unknown that changes by more within the width of a shock has one
+STEEPER = 1.3  # unless a companion with four times the viscosity is within this factor as steep
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,16 +135,19 @@ class Recorder:
             squares,
             np.append(worst, span.end),
             len(space.volumes),
-            lines.shock_width * self._is_steep(lines, steps[0].end, sizes),
+            lines.shock_width * _is_steep(tracks, steps, sizes),
             lines.motion,
             (weights * own[0, :, :, 0]).sum(axis=0),
         )
 
-    def _is_steep(self, lines: OnSpace, state: Array, sizes: Array) -> bool:
-        """Whether the viscosity, and not the equation, limits its slopes."""
-        if not lines.shock_width:
-            return False
-        slopes = (
-            own.gradients[:, : len(sizes)] / sizes[:, None, None] for own in lines.system.locals_of(state)
-        )
-        return max(np.linalg.norm(own, axis=3).max() for own in slopes) * lines.shock_width > STEEP
+
+def _is_steep(tracks: list[Track], steps: list[Step], sizes: Array) -> bool:
+    """Say whether the viscosity, and not the equation, limits the slopes. More viscosity then lessens them."""
+    own, last = tracks[0].lines, tracks[-1].lines
+    assert isinstance(own, OnSpace) and isinstance(last, OnSpace)
+    if not own.shock_width:
+        return False
+    slopes = own.steepest(steps[0].end)
+    return bool(
+        ((slopes * own.shock_width > STEEP * sizes) & (slopes > STEEPER * last.steepest(steps[-1].end))).any()
+    )

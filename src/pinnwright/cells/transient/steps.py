@@ -63,7 +63,7 @@ class Track:
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
         traits = _traits(tuple(lines.roots), tuple(lines.stored))
         self.changes_with_time, self.may_switch, self._has_kinks = traits
-        self._is_constant = lines.is_linear and not self.changes_with_time
+        self._is_constant = lines.is_linear and not (self.changes_with_time or lines.motion)
         self._is_exact = self._is_constant and lines.is_linear_in_the_shift  # so that one iteration is enough
         self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
         self._solve: Solve = np.copy  # the last one that was used
