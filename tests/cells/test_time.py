@@ -209,3 +209,10 @@ def test_with_no_tolerance_a_travelling_kink_gets_the_digits_that_are_enough(mon
     solution = pw.solve(pw.Problem("u_tt = u_xx", ROD, conditions, time=[0, 0.2]), max_seconds=200)
     assert solution.report.verdict == "solved" and solution.report.error_estimate > 1e-5
     assert holds(solution.ask("u(0.3, 0.2)"), (0.1 / 0.3 + 0.5 / 0.7) / 2, 1e-2)
+
+
+def test_the_bar_of_a_rate_counts_the_ripples_ahead_of_a_front():
+    conditions = ["u = 0 on t == 0", "u = where(t < 10, 1, 0) on x == 0", "u_x = 0 on x == 100"]
+    solution = solved("u_t + 0.5*u_x = 0.05*u_xx", "box(x=[0, 100])", conditions, time=[0, 100], tol=1e-2)
+    rates = [solution.ask(f"u_t({x}, {t})") for x in (80, 95, 100) for t in (14, 23.5, 32.5, 45)]
+    assert all(abs(rate.value) <= rate.error < 1e-2 for rate in rates)

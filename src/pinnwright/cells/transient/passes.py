@@ -51,6 +51,7 @@ AT_A_JUMP = 3.2
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
 # Of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before.
 NOISE_SHARE = 0.55
+TILT = 0.4  # of a noise: its slope within a step, as a Legendre coefficient. Less left bars of rates too narrow
 VARYING_SHARE = 0.03  # of an unknown's variation about its mean: the largest error that leaves it a digit
 OFFSET = 0.1  # of its size: an unknown that varies by more has no offset to speak of
 # A variation is not looked after if it is under this share of the tolerance, or lost in the difference of two squares.
@@ -341,7 +342,8 @@ def _slabs(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
     """One unknown, and the bundle of its errors, whose root mean square gives any bar.
 
     Those are a share of itself; the two distances; its highest degree in time, held still, since the distances may
-    vanish at any one moment; and the noises, since they may at any one place.
+    vanish at any one moment; and the noises, since they may at any one place. Those rise or fall within a step, so that
+    they count in the bar of a rate too.
     """
     own, factors = outcome.own, _bar_factors(outcome, unknown, [FASTEST] + [NOISE_SHARE] * NOISES)
     modes, corners = own.stages + 1, own.context.corners
@@ -350,6 +352,7 @@ def _slabs(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
         profiles[i, i * modes : (i + 1) * modes] = np.eye(modes)
     profiles[len(LOWER), modes - 1, 0] = 1.0
     profiles[-NOISES:, -NOISES:, 0], identity = np.eye(NOISES), np.eye(modes)
+    profiles[-NOISES:, -NOISES:, 1] = np.diag(np.resize([TILT, -TILT], NOISES))
 
     def slab(piece: StepRecord, some: slice, profiles: Array) -> Slab:
         functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_reentrant])
