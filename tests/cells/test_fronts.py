@@ -172,3 +172,12 @@ def test_rain_runs_off_a_dry_slope():
     text = "u_t + diff(5*u^(5/3), x) = 1.4e-5", "box(x=[0, 100])", ["u = 0 on t == 0", "u = 0 on x == 0"]
     solution = pw.solve(pw.Problem(*text, time=[0, 1800]), tol=5e-3, max_seconds=200)
     assert solution.report.verdict == "solved" and holds(solution.ask("u(100, 1500)"), 2.8e-4**0.6, 0.02)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 2e-3])
+def test_the_bar_of_a_freezing_time_counts_the_kink_at_its_end(tol):
+    """The right value is from finite volumes in the enthalpy, with explicit steps."""
+    equation = "2700*(900 + where(u > 550 and u < 620, 3.9e5/70, 0))*u_t = 150*u_xx"
+    conditions = ["u = 700 on t == 0", "150*u_x = 2000*(u - 25) on x == 0", "u_x = 0 on x == 0.05"]
+    solution = solved_on("slabs", equation, "box(x=[0, 0.05])", conditions, time=[0, 200], tol=tol)
+    assert holds(solution.ask("reaches(u, 550, x=0.05)"), 88.636, 10 * tol)

@@ -132,11 +132,13 @@ class MarchContext(Context):
     @cached_property
     def has_kinks(self) -> bool:
         """Whether a formula changes with an unknown, as at an obstacle, a stop or the edge of a support."""
+        roots = [node for _, node in self.evolution.equations]  # The integral of a capacity hides its tests.
         if self.is_ordinary:
-            roots = [node for _, node in self.evolution.equations]
             return has_kinks(roots) or bool(tables_in(roots))
         laws = self.equations.laws
-        return self.has_kinks_on_walls or has_kinks([*laws.roots, *(law.storage for law in laws.laws)])
+        return self.has_kinks_on_walls or has_kinks(
+            [*roots, *laws.roots, *(law.storage for law in laws.laws)]
+        )
 
     @cached_property
     def has_kinks_on_walls(self) -> bool:

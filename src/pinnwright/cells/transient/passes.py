@@ -49,9 +49,14 @@ MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one mome
 # switches within a step, all three solutions err about as much, and it was 0.1 to 5 times.
 AT_A_JUMP = 3.2
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
+# Of a step's highest degree, in a bar, with such laws. At a kink in time the degrees beyond it add up, and all three
+# solutions round the kink alike.
+KINK_TAIL = 2.0
 # Of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before.
 NOISE_SHARE = 0.55
-TILT = 0.4  # of a noise: its slope within a step, as a Legendre coefficient. Less left bars of rates too narrow
+TILT = (
+    0.4  # of a noise: its slope within a step, as a Legendre coefficient. Less left bars of rates too narrow
+)
 VARYING_SHARE = 0.03  # of an unknown's variation about its mean: the largest error that leaves it a digit
 OFFSET = 0.1  # of its size: an unknown that varies by more has no offset to speak of
 # A variation is not looked after if it is under this share of the tolerance, or lost in the difference of two squares.
@@ -345,7 +350,9 @@ def _slabs(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
     vanish at any one moment; and the noises, since they may at any one place. Those rise or fall within a step, so that
     they count in the bar of a rate too.
     """
-    own, factors = outcome.own, _bar_factors(outcome, unknown, [FASTEST] + [NOISE_SHARE] * NOISES)
+    own = outcome.own
+    of_highest = KINK_TAIL if own.context.has_kinks else FASTEST
+    factors = _bar_factors(outcome, unknown, [of_highest] + [NOISE_SHARE] * NOISES)
     modes, corners = own.stages + 1, own.context.corners
     profiles = np.zeros((factors.shape[1], len(LOWER) * modes + NOISES, modes))
     for i in range(len(LOWER)):
