@@ -216,3 +216,14 @@ def test_the_bar_of_a_rate_counts_the_ripples_ahead_of_a_front():
     solution = solved("u_t + 0.5*u_x = 0.05*u_xx", "box(x=[0, 100])", conditions, time=[0, 100], tol=1e-2)
     rates = [solution.ask(f"u_t({x}, {t})") for x in (80, 95, 100) for t in (14, 23.5, 32.5, 45)]
     assert all(abs(rate.value) <= rate.error < 1e-2 for rate in rates)
+
+
+def test_the_cells_see_a_narrow_load_that_crosses_a_beam():
+    equation = "u_tt + u_xxxx = exp(-((x - 0.1 - t)/0.014)^2)/(0.014*sqrt(pi))"
+    conditions = ["u = 0", "u_xx = 0", "u = 0 on t == 0", "u_t = 0 on t == 0"]
+    solution = solved(equation, ROD, conditions, time=[0, 0.8], tol=1e-2)
+    k, t = np.pi * ODD, 0.4
+    free = np.sin(0.1 * k) * np.cos(k**2 * t) + np.cos(0.1 * k) * np.sin(k**2 * t) / k
+    modes = 2 * np.exp(-((0.007 * k) ** 2)) * (np.sin(k * (0.1 + t)) - free) / (k**4 - k**2)
+    assert holds(solution.ask("u(0.5, 0.4)"), modes @ np.sin(k / 2), 0.03)
+    assert solution.report.method["slabs"] < 150

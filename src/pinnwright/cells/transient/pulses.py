@@ -16,11 +16,14 @@ from pinnwright.language.nodes import ONE, ZERO, Node
 from pinnwright.problem.features import Feature
 from pinnwright.problem.interval_search import (
     MISSED,
+    MOST_BOXES,
     OPAQUE,
     POINTS,
+    halved_box,
     is_integrable_pole,
     outliers,
     resolving_boxes,
+    seen_in,
     sharp_data,
 )
 from pinnwright.problem.problem import Problem
@@ -31,6 +34,8 @@ from pinnwright.tables import Table
 SCANNED_TIMES, SCANNED_PLACES = 4001, 20  # at which a function with no formula is read
 STANDS_OUT = 3.0  # times the change before or after: one between two such times may be a jump
 BISECTIONS = 44  # which narrow the time of a jump down to rounding
+MOMENTS = (0.1, 0.5, 0.9)  # of a box's span, at each of which its points must see the pulse too
+MOST_NARROWINGS = 6  # of a box for that. Its points have met the pulse already, so a few are enough
 SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
 
 
@@ -61,6 +66,7 @@ class Pulses(NamedTuple):
             for function in (own for own in dict.fromkeys(functions) if own.depends_on(time)):
                 is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
                 lows, highs, is_complete = resolving_boxes(function, setting.frame, setting.unit_box, tol)
+                lows, highs = _narrowed(function, lows, highs, setting, tol)
                 parts.append((lows, highs, np.broadcast_to(is_used, lows.shape)))
                 unfollowed += [text] * (not is_complete)
             for call in nodes.occurrences("call", [root]):
@@ -85,6 +91,32 @@ class Pulses(NamedTuple):
             meets = ((lows[:, None] < lasts[some]) & (firsts[some] < highs[:, None])).all(axis=2)
             found |= (meets[..., None] & ((highs - lows)[:, None] > most[some])).any(axis=1)
         return found
+
+
+def _narrowed(function: Node, lows: Array, highs: Array, setting: Setting, tol: float) -> tuple[Array, Array]:
+    """Halve boxes in space until a few points also see a function at single moments.
+
+    A source that moves is smeared over a box's span, and so looks far wider than it ever is. Under a load on a beam,
+    the solution is too smooth to show what the cells' rule then misses.
+    """
+    is_used = np.array([function.depends_on(axis) for axis in range(setting.dim - 1)] + [False])
+    done, largest = list[tuple[Array, Array]](), 0.0
+    while is_used.any() and 0 < len(lows) < MOST_BOXES and len(done) < MOST_NARROWINGS:
+        is_missed = np.zeros(len(lows), bool)
+        for share in MOMENTS:
+            starts, ends = lows.copy(), highs.copy()
+            starts[:, -1] = ends[:, -1] = lows[:, -1] + share * (highs - lows)[:, -1]
+            starts, ends = setting.frame.to_user(starts), setting.frame.to_user(ends)
+            seen, _, change = seen_in(function, starts, ends, is_used, POINTS)
+            largest = max(largest, np.abs(seen).max())
+            is_missed |= change > tol * largest
+        done.append((lows[~is_missed], highs[~is_missed]))
+        lows, highs = lows[is_missed], highs[is_missed]
+        axes = ((highs - lows) * is_used * np.abs(setting.frame.scale)).argmax(axis=1)[:, None]
+        lower_highs, upper_lows = halved_box(lows, highs, axes)
+        lows, highs = np.vstack([lows, upper_lows]), np.vstack([lower_highs, highs])
+    firsts, lasts = map(np.concatenate, zip(*done, (lows, highs), strict=True))
+    return firsts, lasts
 
 
 def _moves(test: Node, time: int) -> bool:
