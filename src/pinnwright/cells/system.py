@@ -269,8 +269,11 @@ class System:
         self.freeze(state)
         return self.factored(state, self.blocks(state))
 
-    def factored(self, state: Array, blocks: Iterator[tuple[Batch, Array]]) -> Inverse:
-        """Factorise the cells' matrices, and border them with the rows and columns at a state."""
+    def factored(self, state: Array, blocks: Iterator[tuple[Batch, Array]], more: complex = 0.0) -> Inverse:
+        """Factorise the cells' matrices, and border them with the rows and columns at a state.
+
+        In time, those matrices may be for a shift that is `more` than the system's own.
+        """
         if not ((border := self.border).size or self.nonlocal_terms):
             none = np.zeros((0, self.size))
             return Inverse(Factor(self.space, blocks), none, none)
@@ -292,6 +295,9 @@ class System:
         columns = [(self.residual(state + step) - here) / HUGE for step in steps]
         columns += [*self._loads(rows), *(-on_pins * springs[:, None])]
         columns += [self.nudged(leaf, state) for leaf in self.nonlocal_terms]
+        if more and self.equations.has_rates_on_faces:  # A condition at an end may hold a rate.
+            with self.given({SHIFT.value: 2 * (shift := self.parameters[SHIFT.value])}):
+                rows = rows + more / shift * (self._border_rows(state) - rows)
         read = [self.slopes_of(own, state) for own in self.nonlocal_terms.values()]
         return Inverse(factor, np.vstack([rows, on_pins, *read]), np.array(columns), len(read))
 

@@ -272,7 +272,7 @@ class OnSpace(Lines):
             return found
 
         blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
-        return self.system.factored(self._state, blocks)
+        return self.system.factored(self._state, blocks, more)
 
     def mass_times(self, on_cells: Array) -> Array:
         """Return the product of M with a state, of which it must need only these coefficients on the cells."""
