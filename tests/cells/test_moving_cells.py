@@ -6,7 +6,10 @@ from checking import holds
 from scipy import stats
 
 import pinnwright as pw
+from pinnwright.cells.transient import passes
 from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.steps import Track
+from pinnwright.errors import Diverged
 
 WAVE = {"g": "1 - tanh((x - t)/0.02)"}
 
@@ -129,3 +132,42 @@ def test_cells_follow_hot_gas_into_a_packed_bed():
     answer, right = solution.ask("f(2, 600)"), 20 + 280 * stats.ncx2.sf(2 * 5, 2, 2 * 0.01 * 599)
     assert solution.report.verdict == "solved" and solution.report.method["slabs"] < 150
     assert abs(answer.value - right) <= answer.error
+
+
+def spreads_though_steps_fail(monkeypatch, diffusivity, amount, tol, fails):
+    """The `amount` that enters is that of the similarity solution."""
+    step, failures = Track.step, []
+
+    def failing(track, span, *rest):
+        if fails(track, span, failures):
+            failures.append(span.start)
+            raise Diverged
+        return step(track, span, *rest)
+
+    monkeypatch.setattr(Track, "step", failing)
+    conditions = ["u = 0 on t == 0", "u = 1 on x == 0", "u = 0 on x == 7"]
+    problem = pw.Problem(f"u_t = diff({diffusivity}*u_x, x)", "box(x=[0, 7])", conditions, time=[0, 1])
+    solution = pw.solve(problem, tol=tol, max_seconds=200)
+    is_solved = failures and solution.report.verdict == "solved"
+    return is_solved and holds(solution.ask("integral(u, t=1)"), amount, 10 * tol)
+
+
+def test_cells_rest_where_newtons_method_fails_soon_after_a_sudden_start(monkeypatch):
+    monkeypatch.setattr(passes, "SLIGHT_WORK", 0.0)
+    assert spreads_though_steps_fail(
+        monkeypatch,
+        "u",
+        0.887497,
+        1e-2,
+        lambda track, span, before: track.lines.motion and span.start in (before or [span.start]),
+    )
+
+
+def test_a_cheap_pass_in_which_newtons_method_fails_is_repeated_more_finely(monkeypatch):
+    assert spreads_though_steps_fail(
+        monkeypatch,
+        "1",
+        2 / np.sqrt(np.pi),
+        1.5e-3,
+        lambda track, span, _: len(track.scheme.nodes) == 1 and span.start > 0,
+    )

@@ -36,6 +36,7 @@ class Lines(ABC):
     magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
     motion: Motion | None = None  # of the cells, during the next step
     renewal_cost = 1.0  # of a Jacobian and its factors, in iterations
+    flops = 0.0  # of one factorisation, if they count
     factor_work: float  # the operations of a factor for one stage; infinite if the stages cannot be coupled
 
     @abstractmethod

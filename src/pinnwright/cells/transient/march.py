@@ -52,6 +52,7 @@ CRAWLING, MOST_STEPS = 60, 3000
 # An optional pass gives way to a rougher one if it will take more than the most work, which a trial of so much work
 # tells; but not past this share of the span. A unit of work takes about half a second.
 TRIAL_WORK, MOST_WORK, NEARLY_DONE = 4.0, 25.0, 0.7
+WORK_FLOPS = 2e9  # of factorisations, in a unit of work
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
 # An unknown has faded if it is under so many aims of its peak, and under that share of it.
@@ -263,6 +264,11 @@ class Pass:
             if not self.pieces and isinstance(lines, OnSpace):
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             control.fail(span)
+            if isinstance(lines, OnSpace) and self._motion and control.is_early(span.start, span.end):
+                self._motion = None  # So early, a front may be too rough to tell the cells how to move.
+                self._tracks(
+                    self._lines(lines.system.space.mesh.tree), [own.series[:1] for own in self.tracks]
+                )
             return ""
         unsolved = 0.0 if lines.is_linear else solved
         piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching, unsolved)
@@ -360,6 +366,9 @@ class Pass:
         if piece.length > self.context.jump_length > 0:
             self.rate_squares += lines.squares(steps[0].rates[-1]) * piece.length
         self.work += self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * lines.size)
+        for track in self.tracks:
+            self.work += track.factorisations * track.lines.flops / WORK_FLOPS
+            track.factorisations = 0
 
     def _carry(self, lines: OnSpace, step: Step, sizes: Array, finer: Tree | None) -> Tree | None:
         """Put the cells where a step has moved them, and choose how they move in the next.

@@ -62,6 +62,7 @@ class OnSpace(Lines):
         self.roots = laws.roots + [own.node for own in laws.conditions]
         self.stored = [law.storage for law in laws.laws]
         flops, memory = system.space.costs
+        self.flops = flops
         self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
         self.factor_work = np.inf if system.border.size or system.equations.nonlocal_terms else flops
 

@@ -44,6 +44,7 @@ LEAST_AIM, MOST_PASSES = 1e-13, 7
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 SLIGHT_WORK = 1.5  # or while it takes less work than this, which is about a second
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
+WORTH_MORE = 3.0  # times as much work may go into those digits, if no pass has yet aimed at them
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
 # The error across a shock was 1.7 to 3.5 times the first distance, whatever the second was. Where an ordinary equation
 # switches within a step, all three solutions err about as much, and it was 0.1 to 5 times.
@@ -229,10 +230,13 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             continue
         # A sudden transition looks like a blow-up until it is passed, and it may be cheap to find out.
         is_cheap = not dim or own.work < SLIGHT_WORK
-        may_gain = own.time - own.first >= FURTHER * reached or reached == 1 - own.first or is_cheap
+        is_further = own.time - own.first > FURTHER * reached
+        may_gain = is_further or reached == 1 - own.first or is_cheap
         if reason == "lost" and aim > LEAST_AIM and own.pieces and may_gain:
             # Errors grow so much that a higher order is cheaper than finer cells.
             aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))
+        elif reason == "diverged" and dim and is_cheap and is_further:
+            aim *= LEAST_FALL  # Newton's method may have failed only for want of cells at a sharp front.
         elif reason == "enough" and not is_enough:
             wanted, is_dear = FIRST_AIM[dim] * enough, True
             aim = wanted
@@ -261,7 +265,8 @@ def _next_aim(last: PassOutcome, wanted: float, is_dear: bool, seconds: float) -
     have found.
     """
     run, aim = last.own.context.run, last.own.aim
-    is_dear |= last.has_shock or (aim <= wanted and DEARER * last.own.work > CHEAP)
+    budget = CHEAP * (WORTH_MORE if wanted > run.tol else 1.0)
+    is_dear |= last.has_shock or (aim <= wanted and DEARER * last.own.work > budget)
     is_enough = last.meets(run.enough or run.tol)
     if is_enough and is_dear:
         return "enough"

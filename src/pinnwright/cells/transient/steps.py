@@ -79,6 +79,7 @@ class Track:
         # unknown, such as a velocity, to its definition. Their ratio then says nothing of the contraction.
         self._is_ratio_telling = not (self.may_switch or (has_auxiliary and not lines.is_linear))
         self.linearisations = 0
+        self.factorisations = 0  # since they were last counted as work
 
     def go_on_from(self, step: Step, is_sudden: bool) -> None:
         """Stand at the end of a step. If the data jump there, neither its rates nor its Jacobian carry on."""
@@ -179,6 +180,7 @@ class Track:
             self._solves = dict(list(self._solves.items())[max(0, len(self._solves) - kept) :])
             length = span.length
             inverses = [self.lines.inverse(own / length) for own in self.scheme.shifts.tolist()]
+            self.factorisations += len(inverses)
             self._solves[length] = partial(self.scheme.solved, inverses)
         self._mismatch = abs(span.length / length - 1)
         self._solve = self._solves[length]
