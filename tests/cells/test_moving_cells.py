@@ -153,21 +153,15 @@ def spreads_though_steps_fail(monkeypatch, diffusivity, amount, tol, fails):
 
 
 def test_cells_rest_where_newtons_method_fails_soon_after_a_sudden_start(monkeypatch):
+    def fails(track, span, before):
+        return track.lines.motion and span.start in (before or [span.start])
+
     monkeypatch.setattr(passes, "SLIGHT_WORK", 0.0)
-    assert spreads_though_steps_fail(
-        monkeypatch,
-        "u",
-        0.887497,
-        1e-2,
-        lambda track, span, before: track.lines.motion and span.start in (before or [span.start]),
-    )
+    assert spreads_though_steps_fail(monkeypatch, "u", 0.887497, 1.5e-3, fails)
 
 
 def test_a_cheap_pass_in_which_newtons_method_fails_is_repeated_more_finely(monkeypatch):
-    assert spreads_though_steps_fail(
-        monkeypatch,
-        "1",
-        2 / np.sqrt(np.pi),
-        1.5e-3,
-        lambda track, span, _: len(track.scheme.nodes) == 1 and span.start > 0,
-    )
+    def fails(track, span, _):
+        return len(track.scheme.nodes) == 1 and span.start > 0
+
+    assert spreads_though_steps_fail(monkeypatch, "1", 2 / np.sqrt(np.pi), 1.5e-3, fails)

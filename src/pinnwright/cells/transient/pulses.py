@@ -66,7 +66,8 @@ class Pulses(NamedTuple):
             for function in (own for own in dict.fromkeys(functions) if own.depends_on(time)):
                 is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
                 lows, highs, is_complete = resolving_boxes(function, setting.frame, setting.unit_box, tol)
-                lows, highs = _narrowed(function, lows, highs, setting, tol)
+                if statement.structure.space_orders.max() > 2:
+                    lows, highs = _narrowed(function, lows, highs, setting, tol)
                 parts.append((lows, highs, np.broadcast_to(is_used, lows.shape)))
                 unfollowed += [text] * (not is_complete)
             for call in nodes.occurrences("call", [root]):
@@ -96,8 +97,8 @@ class Pulses(NamedTuple):
 def _narrowed(function: Node, lows: Array, highs: Array, setting: Setting, tol: float) -> tuple[Array, Array]:
     """Halve boxes in space until a few points also see a function at single moments.
 
-    A source that moves is smeared over a box's span, and so looks far wider than it ever is. Under a load on a beam,
-    the solution is too smooth to show what the cells' rule then misses.
+    A source that moves is smeared over a box's span, and so looks far wider than it ever is. Above order two, as in
+    a beam, the solution is too smooth to show what the cells' rule then misses.
     """
     is_used = np.array([function.depends_on(axis) for axis in range(setting.dim - 1)] + [False])
     done, largest = list[tuple[Array, Array]](), 0.0
