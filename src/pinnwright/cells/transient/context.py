@@ -21,6 +21,7 @@ from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.pulses import Pulses
 from pinnwright.cells.transient.radau import Step
 from pinnwright.cells.tree import Tree
+from pinnwright.language.calculus import variations
 from pinnwright.language.comparisons import has_kinks, levels_of
 from pinnwright.language.nodes import occurrences
 from pinnwright.linalg.memory import capacity
@@ -139,6 +140,12 @@ class MarchContext(Context):
         return self.has_kinks_on_walls or has_kinks(
             [*roots, *laws.roots, *(law.storage for law in laws.laws)]
         )
+
+    @cached_property
+    def has_nonlinear_capacity(self) -> bool:
+        """Whether an ordinary equation multiplies a rate by a function of the unknowns, as at a latent heat."""
+        slopes = (each for _, node in self.evolution.equations for each in variations(node).items())
+        return self.is_ordinary and any(by.unknown < 0 and slope.degree for by, slope in slopes)
 
     @cached_property
     def has_kinks_on_walls(self) -> bool:

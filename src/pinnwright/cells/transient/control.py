@@ -194,17 +194,19 @@ class StepControl:
 
         Beside a kink, the Jacobian of a stiff branch understates the corrections that the other branch needs. At a
         front or in a flow the method is too slow to go further for a mode that grows. A small swing about an
-        offset is solved to a share of itself.
+        offset is solved to a share of itself. Where an ordinary unknown's capacity changes, what is left while that
+        is large grows as it falls.
         """
         goal = np.clip(LEAST_SOLVED / SOLVED_SHARE, goal * min(1.0, self._swings.min()), goal)
+        closely = min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
+        if self.context.has_nonlinear_capacity:
+            return closely
         if main.may_switch:
             damping = np.inf if self.context.has_kinks_on_walls else 1 + self._stiffness * length
             return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))
         laws = None if self.context.is_ordinary else self.context.equations.laws
         has_fronts = laws and (laws.is_advected or self.context.equations.storages)
-        if not self.growth.rate or has_fronts:
-            return SOLVED_SHARE * goal
-        return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
+        return closely if self.growth.rate and not has_fronts else SOLVED_SHARE * goal
 
     def measure_growth(self, tracks: Sequence[Track], step: Step, sizes: Array) -> None:
         """Find what the growing modes need, if the solution has been linearised anew or has come to rest."""
