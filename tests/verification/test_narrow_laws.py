@@ -19,7 +19,7 @@ from pinnwright.tables import Sheet, Table
         "(2000 + 2e6*(tanh((u - 50)/0.01) - tanh((u - 50.05)/0.01)))*u_t = 100",
     ],
 )
-@pytest.mark.parametrize("tol", [3e-3, 1e-5])
+@pytest.mark.parametrize("tol", [1e-2, 3e-3, 1e-5])
 def test_a_lump_of_wax_takes_its_heat_of_melting(equation, tol, tmp_path):
     (tmp_path / "c.csv").write_text("T,c\n0,2000\n49.5,2000\n50,402000\n50.5,2000\n200,2000\n")
     keys = {"time": [0, 3000], "let": {"c": "table('c.csv')"}, "folder": tmp_path}

@@ -126,7 +126,8 @@ class StepControl:
         before, highest = self._highest_degrees(lines, step) / sizes
         if main.rate is None and self._may_leap(step.span, highest):
             highest = np.minimum(highest, np.sqrt(lines.squares(step.inner_modes()[-2])) / sizes)
-        if (main.may_switch or (is_abrupt and self.evolution.velocities)) and main.rate is not None:
+        has_memory = self.evolution.velocities or self.context.has_nonlinear_capacity
+        if (main.may_switch or (is_abrupt and has_memory)) and main.rate is not None:
             unseen = np.abs(step.unseen_start(main.rate))
             unseen += np.abs(step.modes()[-1]) * (self.context.is_ordinary and main.may_switch)
             on_cells = lines.on_cells(unseen)
