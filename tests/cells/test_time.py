@@ -230,8 +230,8 @@ def test_the_cells_see_a_narrow_load_that_crosses_a_beam():
 
 
 def test_a_cantilever_swings_a_mass_at_its_tip():
-    """The right value is the sum of its first ten modes."""
+    """The right value is the sum of its modes."""
     ends = ["u = 0 on x == 0", "u_x = 0 on x == 0", "u_xx = 0 on x == 1", "u_xxx = 0.5*u_tt on x == 1"]
     start = ["u = x^2*(3 - x) on t == 0", "u_t = 0 on t == 0"]
     solution = solved("u_tt + u_xxxx = 0", ROD, ends + start, time=[0, 2], tol=1e-3)
-    assert holds(solution.ask("u(1, 2)"), -1.257883, 2e-3)
+    assert holds(solution.ask("u(1, 2)"), -1.2578982, 2e-3)
