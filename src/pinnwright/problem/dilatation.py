@@ -22,9 +22,8 @@ from pinnwright.problem.setting import Setting
 
 EXCESS = "excess"
 SURVEY = 200  # points at which a law is tried
-TRIAL_STRAIN = (
-    0.01  # at which a large strain's terms stand far above rounding, and every usual law has a value
-)
+# At which a large strain's terms stand far above rounding, and every usual law has a value.
+TRIAL_STRAIN = 0.01
 ALIKE = 1e-9  # of their size: two stiffnesses that differ by less are the same
 
 

@@ -55,9 +55,8 @@ AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that
 KINK_TAIL = 2.0
 # Of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before.
 NOISE_SHARE = 0.55
-TILT = (
-    0.4  # of a noise: its slope within a step, as a Legendre coefficient. Less left bars of rates too narrow
-)
+# Of a noise: its slope within a step, as a Legendre coefficient. Less left bars of rates too narrow.
+TILT = 0.4
 VARYING_SHARE = 0.03  # of an unknown's variation about its mean: the largest error that leaves it a digit
 OFFSET = 0.1  # of its size: an unknown that varies by more has no offset to speak of
 # A variation is not looked after if it is under this share of the tolerance, or lost in the difference of two squares.

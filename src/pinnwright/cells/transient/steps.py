@@ -239,9 +239,8 @@ class Track:
             clock.check()
             change = solve(lines.residuals(step))
             plain.append(step.increments - change)
-            if (
-                iterations == 1
-            ):  # A steep law may throw any stage far off but the one whose Jacobian is taken.
+            if iterations == 1:
+                # A steep law may throw any stage far off but the one whose Jacobian is taken.
                 squares = self._squares(sizes, guess.start + plain[0][len(change) // 2])
             lengths.append(length := self._length(change, squares))
             if not np.isfinite(length):
