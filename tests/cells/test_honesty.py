@@ -521,3 +521,20 @@ def test_a_march_through_a_laminate_ends_at_its_resistance(conductivity, formula
     equation, conditions = f"u_t = div(({conductivity})*grad(u))", ["u = x", "u = x on t == 0"]
     solution = solved_on("slabs", equation, "box(x=[0, 1])", conditions, time=[0, 20], tol=1e-3)
     assert holds(solution.ask("u(0.6, 20)"), resistances[x < 0.6].sum() / resistances.sum(), 0.01)
+
+
+@pytest.mark.parametrize(
+    ("wave", "formula"),
+    [
+        ("asin(sin(60*t + 1))", lambda t: np.arcsin(np.sin(60 * t + 1))),
+        ("acos(cos(9*t)) + atan(tan(20*t))", lambda t: np.arccos(np.cos(9 * t)) + np.arctan(np.tan(20 * t))),
+        ("atan2(t - 0.67, sin(5*t) - 0.67)", lambda t: np.arctan2(t - 0.67, np.sin(5 * t) - 0.67)),
+        ("(sin(5*t) + 0.82)/sqrt((sin(5*t) + 0.82)^2)", lambda t: np.sign(np.sin(5 * t) + 0.82)),
+    ],
+)
+def test_a_drive_whose_kinks_and_jumps_have_no_test_is_followed(wave, formula):
+    t = (np.arange(4 * 10**6) + 0.5) / 4e6
+    problem = pw.Problem(f"u_t + 2*u = {wave}", None, ["u = 0 on t == 0"], time=[0, 1])
+    solution = pw.solve(problem, tol=1e-2, max_seconds=200)
+    found, truth = solution.ask("u(1)"), np.mean(formula(t) * np.exp(2 * t - 2))
+    assert solution.report.verdict == "solved" and abs(found.value - truth) <= found.error + 3e-6

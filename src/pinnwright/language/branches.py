@@ -12,7 +12,7 @@ import numpy as np
 
 from pinnwright.language import nodes
 from pinnwright.language.comparisons import outside_tests
-from pinnwright.language.functions import size_of
+from pinnwright.language.functions import absolute
 from pinnwright.language.nodes import Node
 
 # acos(cos(a)) is a triangle wave of a, and each of these is that wave of a less a phase.
@@ -33,7 +33,7 @@ def branch_level(node: Node) -> Node | None:
 
 def with_test(node: Node, level: Node) -> Node:
     """Return the same function as a node, with a test on its `branch_level`."""
-    size = size_of(level)
+    size = absolute(level)
     if node.op != "^":
         sides = (nodes.substitute(node, {level: size * sign}) for sign in (-1, 1))
         return nodes.choose("where", nodes.compare("<", level), *sides)
@@ -64,5 +64,5 @@ def as_a_wave(node: Node, floor: Callable[[Node], Node]) -> Node:
     (inner,), (angle,) = node.args, node.args[0].args
     if node.op == "atan":
         return centred(angle, np.pi)
-    triangle = size_of(centred(angle - PHASES[inner.op], 2 * np.pi))
+    triangle = absolute(centred(angle - PHASES[inner.op], 2 * np.pi))
     return triangle if node.op == "acos" else -triangle + np.pi / 2

@@ -126,7 +126,9 @@ def with_its_test(scope: Namespace, value: Value) -> Value:
         if node.sole_axis is None or not node.ops.isdisjoint({"u", "i", "call", *ANSWERS}):
             return node
         if is_a_wave(node):
-            return as_a_wave(node, functools.partial(_floor_of, scope))
+            (low,), (high,) = range_of(node.args[0].args[0], scope.box[:1], scope.box[1:])
+            is_followed = high - low < np.pi * limits.STEPS
+            return as_a_wave(node, functools.partial(_floor_of, scope)) if is_followed else node
         if (level := branch_level(node)) is None or (node.op == "^" and node.args[0].op == "+"):
             return node
         (low,), (high,) = range_of(level, scope.box[:1], scope.box[1:])

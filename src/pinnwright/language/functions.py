@@ -169,7 +169,7 @@ def _cross(left: Value, right: Value) -> Value:
     return turns[0, 1] if len(left) == 2 else turns[[1, 2, 0], [2, 0, 1]]
 
 
-def size_of(node: Node) -> Node:
+def absolute(node: Node) -> Node:
     """Return the absolute value."""
     if is_complex(node):
         return parts_of(node).square_of_size ** 0.5
@@ -221,7 +221,7 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     **{name: _one_argument(functools.partial(nodes.function, name)) for name in nodes.FUNCTIONS},
     "atan2": lambda y, x: elementwise(functools.partial(nodes.function, "atan2"), y, x),
     "sqrt": _one_argument(lambda a: a**0.5),
-    "abs": _one_argument(size_of),
+    "abs": _one_argument(absolute),
     "sign": _one_argument(_sign),
     "min": lambda first, *others: _extreme(1, first, *others),
     "max": lambda first, *others: _extreme(-1, first, *others),

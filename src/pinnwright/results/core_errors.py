@@ -30,7 +30,7 @@ LEAST_FALL = 0.01  # of its integral from one shell to the next, which is taken 
 SHELL_SAFETY = 5.0  # For exp(u) round a line source, the error of a value was up to half of what this gives.
 SOON = 100.0  # times an impulse's length: until then the change of a quantity is measured, and later it is slight
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
-INWARD = 64.0, 16.0, 4.0  # radii of a core: the shells on which a quantity's growth toward it is seen
+SOURCE_SHELLS = 64.0, 16.0, 4.0  # radii of a core: the shells on which a quantity's growth toward it is seen
 EVERYWHERE = Core((), (), ())  # the points about it are scattered over the whole domain
 
 
@@ -80,7 +80,7 @@ def _peaks_at_a_source(query: Query, node: Node, inner: Node, top: Array, varian
         return False
     ways = np.vstack([ways, -ways]) / np.tile(np.linalg.norm(ways, axis=1), 2)[:, None]
     for centre, radius in _sources(variants, top):
-        shells = np.where(is_free, centre, top) + np.multiply.outer(radius * np.array(INWARD), ways)
+        shells = np.where(is_free, centre, top) + np.multiply.outer(radius * np.array(SOURCE_SHELLS), ways)
         shells = shells[:, setting.contains(shells[0]) & setting.contains(shells[-1])]
         if shells.size and np.abs(centre - top)[~is_free].max(initial=0) < REACH * radius:
             means = [variants.evaluate(program, own).mean(axis=1) for own in shells]

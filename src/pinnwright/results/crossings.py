@@ -36,15 +36,13 @@ OFF_LEVEL = 1e-6
 POLE, HIGH = 1e3, 0.99
 AT_START = 1e-6  # of the line: within this, a quotient with no digit is 0/0
 ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
-NEAREST, WIDEST_APPROACH = (
-    4.0,
-    1e4,
-)  # times the bar, and times that again: the values between which an approach is timed
+# Times the bar, and times that again: the values between which an approach to zero is timed.
+NEAREST, WIDEST_APPROACH = 4.0, 1e4
 # Of the stretch for the factor before: an exponential takes as long for each, and a Gaussian three quarters as long.
 # A power up to the fourth, which does arrive, takes less than this.
 UNHURRIED = 0.6
 SLOWING = 1.5  # on that ratio, from one factor to the next: a power is turning into an exponential
-UNRESOLVED = 100.0  # roundings: so short a stretch is a jump
+SUDDEN = 100.0  # roundings: so short a stretch is a jump
 EXACT_TOUCH = 1e-6  # of an expression's median size: no level is missed so narrowly by chance
 ARRIVAL_SAFETY = 2.0  # on the last stretch of such an approach, which is extrapolated
 
@@ -277,7 +275,7 @@ def arrival(gap: Callable[[float], float], places: Array, gaps: Array, bar: floa
     ]
     stretches = np.abs(np.diff(found)) + precision
     earlier, ratio = stretches[1:] / stretches[:-1]
-    if stretches[-1] > UNRESOLVED * precision and ratio > min(UNHURRIED, SLOWING * earlier):
+    if stretches[-1] > SUDDEN * precision and ratio > min(UNHURRIED, SLOWING * earlier):
         return places[-1], np.inf
     rest = stretches[-1] * min(ratio, UNHURRIED) / (1 - min(ratio, UNHURRIED))
     return found[-1] + rest, ARRIVAL_SAFETY * max(rest, places[-1] - found[-1])

@@ -138,9 +138,8 @@ def _surveyed_starts(landscape: _Landscape, expression: Node) -> list[Start]:
     variants = landscape.variants
     if variants.is_on_cells:
         return _highest_in(landscape, *survey_of_cells(variants, landscape.fixed))
-    return _starts_on_patches(landscape, feature_offsets(expression, variants)) + _starts_at_centres(
-        landscape
-    )
+    features = feature_offsets(expression, variants)
+    return _starts_on_patches(landscape, features) + _starts_at_centres(landscape)
 
 
 def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:

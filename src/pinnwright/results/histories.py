@@ -70,9 +70,8 @@ def first_zero(history: History, variants: Variants, first: float) -> tuple[floa
     for i, time in enumerate(times.tolist()):
         values.append(history(time, False)[0])
         sign, start = -np.sign(values[0]), times[max(i - 1, 0)]
-        if (
-            i > 1 and sign * values[-3] < sign * values[-2] > sign * values[-1]
-        ):  # It may have touched in between.
+        # It may have touched the level between two samples.
+        if i > 1 and sign * values[-3] < sign * values[-2] > sign * values[-1]:
             rise = HILL_SAFETY * np.ptp(values[-3:])
             if sign * values[-2] + rise + history(times[i - 1], True)[1] < 0:
                 continue

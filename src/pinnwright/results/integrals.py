@@ -20,7 +20,7 @@ from pinnwright.geometry.shapes import Shape, Sphere
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
-from pinnwright.language.functions import size_of
+from pinnwright.language.functions import absolute
 from pinnwright.language.nodes import Node
 from pinnwright.language.ranges import STEEP
 from pinnwright.problem import regions
@@ -140,9 +140,9 @@ def _from_thresholds(
     for level in levels:
         others = dict.fromkeys(levels, nodes.number(-1))
         jump = shifted(integrand, others | {level: nodes.ONE}) - shifted(integrand, others)
-        size = _in_unit_coordinates(query, node, size_of(jump), variants).values[0]
+        size = _in_unit_coordinates(query, node, absolute(jump), variants).values[0]
         if np.isnan(size):  # A branch, such as a root, has no value beyond its own test.
-            size = _in_unit_coordinates(query, node, size_of(integrand), variants).values[0]
+            size = _in_unit_coordinates(query, node, absolute(integrand), variants).values[0]
         error += hidden * size
     return error
 
