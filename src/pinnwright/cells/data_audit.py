@@ -39,6 +39,8 @@ from pinnwright.problem.setting import Frame, Setting
 DEEP_DIP = 10.0  # the least contrast at which a reciprocal is much narrower than the function itself
 # By dimension, in unit coordinates: no narrower cell is halved for a resistance, which may have a cusp.
 NARROWEST = {1: 1e-3, 2: 0.03, 3: 0.2}
+# A rule is asked for no more digits than its points along a line, less so many. A solid starts at a low degree.
+SPARE_POINTS = 2
 RING = (1.5, 3.0)  # widths from a scanned peak, at which its flanks are probed
 
 
@@ -138,7 +140,8 @@ class DataAudit:
         is_used = np.array([resistance.depends_on(axis) for axis in range(mesh.dim)])
         ends = self.frame.to_user(lows), self.frame.to_user(highs)
         coarse, fine = (np.dot(*sampled_in(resistance, *ends, is_used, mesh.count + own)) for own in (-1, 3))
-        is_missed = np.abs(coarse - fine) > self.negligible / NEGLIGIBLE * np.abs(fine)
+        allowed = max(self.negligible / NEGLIGIBLE, 10.0 ** (SPARE_POINTS - mesh.count))
+        is_missed = np.abs(coarse - fine) > allowed * np.abs(fine)
         is_wide = (highs - lows > NARROWEST[mesh.dim]) & is_used
         return long_axes((ends[1] - ends[0]) * is_wide) & is_wide & is_missed[:, None]
 
@@ -177,13 +180,17 @@ class DataAudit:
 
 
 def _conductivities(law: Law, setting: Setting) -> dict[Node, float]:
-    """Return the contrast of each factor on a slope in the flux that varies in space alone, and keeps its sign."""
+    """Return the contrast of each factor on a slope in the flux that varies in space alone, and keeps its sign.
+
+    A bare coordinate, such as the radius, is left out: its logarithm shows in every degree.
+    """
     slopes = (each for flux in law.flux for each in variations(flux).items())
     factors = (factor for partial, own in slopes if partial.axes for factor in own.factors)
     ranges = {
         own: np.ravel(range_of(own, *setting.user_box[:, None]))
         for own in factors
         if own.free
+        and own.op != "coordinate"
         and own.ops.isdisjoint({"parameter", "u", "normal", "level"})
         and ("call" not in own.ops or own.sole_axis is not None)
     }
