@@ -64,7 +64,8 @@ class DataAudit:
     """
 
     def __init__(self, equations: Equations, tol: float, features: Callable[[], Sequence[Feature]]):
-        self.frame, self.negligible = equations.laws.setting.frame, NEGLIGIBLE * min(tol, LOOSEST)
+        self.frame, self.tol = equations.laws.setting.frame, min(tol, LOOSEST)
+        self.negligible = NEGLIGIBLE * self.tol
         self.boundary, laws = equations.border.boundary, equations.laws
         self._inside: dict[Node, str] = {}  # each sharp function, with its formula's text
         self._probes: dict[Node, Array] = {}
@@ -116,7 +117,7 @@ class DataAudit:
                 # A narrow peak acts by its integral, of which a wide box's mean says little.
                 volumes = np.where(is_used & (highs > lows), highs - lows, 1.0).prod(axis=1)
                 scales = np.minimum(heights.max(), np.nansum(np.abs(means) * volumes) / volumes)
-            is_hidden |= change > self.negligible / NEGLIGIBLE * scales
+            is_hidden |= change > self.tol * scales
             np.logical_or.at(axes, cells[is_hidden], long_axes(((ends - starts) * is_used)[is_hidden]))
             if has_hit_limit or is_hidden.any():
                 text, is_capped = own_text, is_capped or has_hit_limit
@@ -140,7 +141,7 @@ class DataAudit:
         is_used = np.array([resistance.depends_on(axis) for axis in range(mesh.dim)])
         ends = self.frame.to_user(lows), self.frame.to_user(highs)
         coarse, fine = (np.dot(*sampled_in(resistance, *ends, is_used, mesh.count + own)) for own in (-1, 3))
-        allowed = max(self.negligible / NEGLIGIBLE, 10.0 ** (SPARE_POINTS - mesh.count))
+        allowed = max(self.tol, 10.0 ** (SPARE_POINTS - mesh.count))
         is_missed = np.abs(coarse - fine) > allowed * np.abs(fine)
         is_wide = (highs - lows > NARROWEST[mesh.dim]) & is_used
         return long_axes((ends[1] - ends[0]) * is_wide) & is_wide & is_missed[:, None]

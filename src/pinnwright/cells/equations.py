@@ -49,6 +49,7 @@ class Equations:
         # Each plate's slope is an unknown too.
         self.orders = np.array([*laws.orders, *[0] * len(self.plates)])
         self.unknowns = len(self.orders)
+        self.is_carried = np.array(self.laws.at_rest.orders) > 0  # by some flux, on cells at rest
         storages = [law.storage for law in laws.laws]
         fluxes = [nodes.substitute(node, {VISCOSITY: ZERO}) for law in self.laws.laws for node in law.flux]
         self.is_strained = is_of_large_strain(fluxes, laws.setting)

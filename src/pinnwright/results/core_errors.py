@@ -73,13 +73,15 @@ def _peaks_at_a_source(query: Query, node: Node, inner: Node, top: Array, varian
     A weak source passes the unit point `top` only far inside its core. But its logarithm or its power shows outside
     that, in the means over three shells, which a smooth part of the solution hardly changes.
     """
+    if not (sources := list(_sources(variants, top))):
+        return False
     setting, fixed, sign = query.setting, query.fixed(node), 1 if node.value[0] == "maximum" else -1
     is_free, program = ~np.isin(np.arange(setting.dim), list(fixed)), Program.of([inner])
     ways = setting.padded(2 * evenly(SAMPLES, setting.space_dim) - 1) * is_free
     if not ways.any():
         return False
     ways = np.vstack([ways, -ways]) / np.tile(np.linalg.norm(ways, axis=1), 2)[:, None]
-    for centre, radius in _sources(variants, top):
+    for centre, radius in sources:
         shells = np.where(is_free, centre, top) + np.multiply.outer(radius * np.array(SOURCE_SHELLS), ways)
         shells = shells[:, setting.contains(shells[0]) & setting.contains(shells[-1])]
         if shells.size and np.abs(centre - top)[~is_free].max(initial=0) < REACH * radius:

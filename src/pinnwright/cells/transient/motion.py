@@ -114,7 +114,7 @@ def _slopes(system: System, state: Array) -> Array:
 
     They are lifted, but for an unknown that nothing carries, which at rest has no values on the faces.
     """
-    is_carried, parts = np.array(system.equations.laws.at_rest.orders) > 0, []
+    is_carried, parts = system.equations.is_carried, []
     for _, local in system.unstepped(state):
         jets = replace(local, is_lifted=is_carried).jets
         parts.append(np.stack([jets(Partial(j, (0,))) for j in range(len(is_carried))], axis=1))

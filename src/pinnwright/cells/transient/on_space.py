@@ -103,8 +103,7 @@ class OnSpace(Lines):
         slopes = [
             np.linalg.norm(own.gradients, axis=3).max(axis=(0, 2)) for own in self.system.locals_of(state)
         ]
-        is_carried = np.array(self.system.equations.laws.at_rest.orders) > 0
-        return (np.max(slopes, axis=0) * is_carried)[: len(self.groups)]
+        return (np.max(slopes, axis=0) * self.system.equations.is_carried)[: len(self.groups)]
 
     def held_steps(self, state: Array) -> Array:
         """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
