@@ -523,6 +523,19 @@ def test_a_march_through_a_laminate_ends_at_its_resistance(conductivity, formula
     assert holds(solution.ask("u(0.6, 20)"), resistances[x < 0.6].sum() / resistances.sum(), 0.01)
 
 
+def test_a_march_whose_solution_is_odd_on_a_cell_is_within_its_estimate():
+    """It comes to rest where the integral of the conductivity is linear in x, by Kirchhoff's transformation."""
+    levels = np.linspace(0, 1, 2001)
+    integral = 1.368 * levels + (1 - np.cos(7 * levels)) / 7
+    equation, conditions = "u_t = div((1.368 + sin(7*u))*grad(u))", ["u = x", "u = x on t == 0"]
+    solution = solved_on("slabs", equation, "box(x=[0, 1])", conditions, time=[0, 8], tol=0.03)
+    truth = np.interp(levels, integral / integral[-1], levels)
+    error = np.linalg.norm(solution(np.column_stack([levels, 0 * levels + 8])) - truth) / np.linalg.norm(
+        truth
+    )
+    assert error < 1.5 * solution.report.error_estimate
+
+
 @pytest.mark.parametrize(
     ("wave", "formula"),
     [

@@ -11,7 +11,6 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, SAFETY, extrapolation
-from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.sizes import TINY, judged_sizes
 from pinnwright.cells.steady.refinement import CHEAP
 from pinnwright.cells.steady.result import TOO_SHARP, across_interfaces, free_mode_notes, unseen_parts
@@ -124,8 +123,8 @@ class PassOutcome:
     def error(self) -> float:
         squares = self.weights * (self.factors[:, 0] * self.distances) ** 2
         distance = (np.sqrt(squares.sum(axis=0)) / self.sizes).max()
-        rough = (self.norms[3] / self.sizes).max()
-        return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
+        predicted = (self.norms[3] / self.sizes).max()
+        return float(SAFETY * max(distance, predicted) + self.floor)
 
     @cached_property
     def needed_error(self) -> float:
@@ -150,8 +149,8 @@ class PassOutcome:
     @property
     def errors_so_far(self) -> Array:
         """For each step, the largest relative error up to it, but no more than the whole pass has."""
-        own, distance, _, rough, _ = np.maximum.accumulate(self.squares, axis=1)
-        squares = np.maximum(distance, SMOOTH_SHARE**2 * rough) / own
+        own, distance, _, predicted, _ = np.maximum.accumulate(self.squares, axis=1)
+        squares = np.maximum(distance, predicted) / own
         return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares, axis=1)))
 
     @cached_property

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.basis import tails
-from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, random_series
+from pinnwright.cells.basis import size_of, tails
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, highest_pairs, pair_factor, random_series
 from pinnwright.cells.fluxes import wall_gradients
+from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.on_space import OnSpace
@@ -33,8 +34,8 @@ class StepRecord:
     # The solution's modes, their distances from each companion's, and then noise of the size of each cell's highest
     # degree; as polynomials on cells, or as an array with no space.
     functions: Array
-    # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size.
-    # With no space, what Newton's method may have left stands for the roughness.
+    # (5, unknowns): the mean squares of the solution, the two distances, the predicted error and the matching size.
+    # With no space, what Newton's method may have left stands for that error.
     squares: Array
     place: Array  # the unit point at which the first distance is largest
     cells: int
@@ -111,7 +112,8 @@ class Recorder:
         if lines.motion:
             weights = weights * lines.motion.stretch(space.mesh.inner_points, span.times(0.5))
         by_cell *= weights[:, None]
-        squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
+        predicted = np.maximum(SMOOTH_SHARE * rough.error * sizes, _beyond_the_series(lines, own, weights))
+        squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, predicted**2, matching**2])
         by_mode = tails(bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE)
         at_ends = (2 * np.arange(self.stages + 1) + 1) @ by_mode
         layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
@@ -139,6 +141,20 @@ class Recorder:
             lines.motion,
             (weights * own[0, :, :, 0]).sum(axis=0),
         )
+
+
+def _beyond_the_series(lines: OnSpace, modes: Array, weights: Array) -> Array:
+    """Return for each unknown the error that follows from the decay of its series by pairs of degrees.
+
+    `modes` are (modes, cells, unknowns, m), and `weights` (cells, unknowns).
+    """
+    space = lines.system.space
+    top, below = highest_pairs(modes, space.degree, space.dim)
+    parts = top, below, top[..., : size_of(space.degree - 1, space.dim)]
+    top, below, last_but_one = (
+        np.sqrt(((own**2).sum(axis=(0, 3)) * weights).sum(axis=0) @ lines.groups) for own in parts
+    )
+    return pair_factor(top, below) * last_but_one
 
 
 def _is_steep(tracks: list[Track], steps: list[Step], sizes: Array) -> bool:
