@@ -140,17 +140,21 @@ class System:
         with self.given({leaf: 1j * STEP}):
             return self.residual(state + 0j).imag / STEP
 
-    def set_rate(self, rate: Array, wall_rates: Sequence[Array] = ()) -> None:
-        """Take the derivative in time of the states that are given next, and that of their `wall_steps`."""
+    def set_rate(self, rate: Array, of_gradients: Array = None) -> None:
+        """Take the derivative in time of the states that are given next, and that of their `gradients` if it is known."""
         on_cells, on_slots, _ = self.parts(rate)
         is_lifted = self.equations.has_rates_on_faces
         for terms in self.batches:
             terms.rate = None  # so that the new one does not hold the old
             terms.rate = terms.local(on_cells, on_slots) if is_lifted else terms.unlifted(on_cells)
-        held = (terms for terms in self.batches if terms.walls and terms.walls.has_steps)
-        for terms, own in zip(held, wall_rates, strict=False):
-            assert terms.rate and terms.walls
-            terms.rate.gradients[..., terms.walls.wall.rows, :, :, :] += terms.walls.lifted(own)
+            if of_gradients is not None:
+                terms.rate.gradients = of_gradients[..., terms.batch.cells, :, :, :]
+
+    def gradients(self, state: Array, has_steps: bool = True) -> Array:
+        """Return the (..., cells, unknowns, d, q) lifted gradients of some states, with the walls' steps or without."""
+        each = self.locals_of(state) if has_steps else (local for _, local in self.unstepped(state))
+        found = self.space.by_cell([np.moveaxis(local.gradients, -4, 0) for local in each])
+        return np.moveaxis(found, 0, -4)
 
     def wall_steps(self, state: Array) -> list[Array]:
         """Return the steps from the cells' values to those that walls hold, for each batch that has any."""

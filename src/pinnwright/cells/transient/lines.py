@@ -79,6 +79,9 @@ class Lines(ABC):
         """Return the unknowns, after all the others, that stand for the nonlocal terms in those samples."""
         return {}
 
+    def go_on_from(self, step: Step) -> None:  # noqa: B027
+        """Keep whatever the next step needs of one that is finished."""
+
     def fed(self) -> Array:
         """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
         return np.zeros(len(self.shares))

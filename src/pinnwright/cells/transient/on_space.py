@@ -54,6 +54,7 @@ class OnSpace(Lines):
         degrees = exponents(system.space.degree, system.space.dim).sum(axis=1)
         self._profile = aim ** (1 - degrees / system.space.degree) * (degrees > 0)
         self.shock_width = shock_width
+        self._remembered: Array = 0.0  # what the gradients at the start of a step have beyond its state's own
         self.is_linear = system.is_linear and not system.equations.nonlocal_terms
         self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
         self.shares, self.groups = system.space.shares, laws.setting.groups
@@ -110,46 +111,62 @@ class OnSpace(Lines):
         steps = [np.abs(own).max(axis=(0, 1))[: len(self.groups)] for own in self.system.wall_steps(state)]
         return np.nan_to_num(np.max(steps, axis=0, initial=0.0), posinf=0)
 
-    def move_to(self, rate: Array, time: Array, wall_rates: Sequence[Array] = ()) -> System:
+    def move_to(self, rate: Array, time: Array, of_gradients: Array = None) -> System:
         self.system.parameters[TIME.value] = time
-        self.system.set_rate(rate, wall_rates)
+        self.system.set_rate(rate, of_gradients)
         return self.system
 
     def _at_stages(
         self,
-        function: Callable[[Array], list[Array]],
+        function: Callable[[Array], Array],
         step: Step,
         directions: Directions | None,
-        wall_rates: Sequence[Array] = (),
-    ) -> list[Array]:
-        """Return the arrays that a function gives of the states, each of which is at its own time and rate."""
+        of_gradients: Array = None,
+    ) -> Array:
+        """Return a function of the states, each of which is at its own time and rate."""
         system, states, rates, times = self.system, step.states, step.rates, step.times
         if system.takes_stacks:
             system.parameters |= {DIRECTIONS: directions.stacked(3)} if directions else {}
-            self.move_to(rates, times[:, None, None], wall_rates)
+            self.move_to(rates, times[:, None, None], of_gradients)
             found = function(states)
         else:
             each = []
             for index in np.ndindex(states.shape[:-1]):
                 system.parameters |= {DIRECTIONS: directions.picked(index[0])} if directions else {}
-                self.move_to(rates[index], times[index[-1]], [own[index] for own in wall_rates])
+                self.move_to(rates[index], times[index[-1]], None if of_gradients is None else of_gradients[index])
                 each.append(function(states[index]))
-            found = [np.reshape(own, states.shape[:-1] + own[0].shape) for own in zip(*each, strict=True)]
+            found = np.reshape(each, states.shape[:-1] + each[0].shape)
         system.parameters.pop(DIRECTIONS, None)
         self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
         return found
 
     def residuals(self, step: Step, directions: Directions | None = None) -> Array:
-        """Return the stages' residuals. The slope of a rate is lifted by the rates of the walls' steps, from zero."""
-        system, wall_rates = self.system, []
+        """Return the stages' residuals. The rate of a slope is the difference of the lifted gradients."""
+        system, of_gradients = self.system, None
         if system.equations.has_rates_on_faces:
-            steps = self._at_stages(system.wall_steps, step, directions)
-            wall_rates = [np.einsum("ij,...jwnk->...iwnk", step.derivative, own) for own in steps]
-        (found,) = self._at_stages(lambda state: [system.residual(state)], step, directions, wall_rates)
+            first = self.gradients_at(step.start)[..., None, :, :, :, :]
+            changes = self._at_stages(system.gradients, step, directions) - first
+            of_gradients = np.einsum("ij,...jcudq->...icudq", step.derivative, changes)
+        found = self._at_stages(system.residual, step, directions, of_gradients)
         if system.equations.storages:
             padding = self._padding * self.on_cells(step.rates)
             self.on_cells(found)[:] += self._stored_rates(step, directions) + padding
         return found
+
+    def gradients_at(self, start: Array) -> Array:
+        """Return the gradients that the next step starts from."""
+        return self.system.gradients(start, has_steps=False) + self._remembered
+
+    def remember(self, start: Array, gradients: Array) -> None:
+        """Let the next step start from some gradients, which may not be its state's own.
+
+        A law may store a slope, as a soil's pores store div(U). Its pressure would magnify any slight change in that.
+        """
+        self._remembered = gradients - self.system.gradients(start, has_steps=False)
+
+    def go_on_from(self, step: Step) -> None:
+        if self.system.equations.has_rates_on_faces:
+            self.remember(step.end, self.move_to(step.rates[-1], step.times[-1]).gradients(step.end))
 
     def _stored_rates(self, step: Step, directions: Directions | None) -> Array:
         """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""

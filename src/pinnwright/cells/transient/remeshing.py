@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import size_of
-from pinnwright.cells.space import box_table
+from pinnwright.cells.space import Space, box_table
 from pinnwright.cells.transient.context import MarchContext
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.tree import LEAF, Tree
@@ -53,25 +53,35 @@ def merged(
     return context.evened(tree)
 
 
+def _projected(coefficients: Array, old: Space, new: Space) -> Array:
+    """Project some polynomials on other cells. Their (cells, ..., size) coefficients may be of a lower degree."""
+    size, padded = coefficients.shape[-1], np.zeros((*coefficients.shape[:-1], old.cell_size))
+    padded[..., :size] = coefficients
+    field = old.field(padded)
+    return new.projected(lambda points: np.nan_to_num(field.apply(Rows.derivative(points))))[..., :size]
+
+
 def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
     """Project some states on other cells."""
     before, after, states = old.system, new.system, np.asarray(series)
-    field = before.space.field(np.moveaxis(old.on_cells(states), 0, 1))
-    on_cells = after.space.projected(lambda points: np.nan_to_num(field.apply(Rows.derivative(points))))
+    on_cells = _projected(np.moveaxis(old.on_cells(states), 0, 1), before.space, after.space)
     borders = before.parts(states)[2] if before.border.size == after.border.size else np.zeros(len(series))
     return np.array(list(map(after.state_of, np.moveaxis(on_cells, 1, 0), borders)))
 
 
 def moved_conserving(series: Array, old: OnSpace, new: OnSpace, time: float) -> Array:
-    """Project a state and its rates on other cells, and restore the amounts of any nonlinear stored quantities.
+    """Project a state and its rates on other cells, and restore what the laws store: slopes, and nonlinear amounts.
 
     The new cells' rule finds another amount at a front, and that error would last. So the unknown is shifted on the
     cells that changed, which puts the difference where the capacity is.
     """
     found = moved(series, old, new)
+    before, after = old.system.space, new.system.space
+    if old.system.equations.has_rates_on_faces:
+        new.remember(found[0], _projected(old.gradients_at(series[0]), before, after))
     if not old.system.equations.storages:
         return found
-    before, after, wanted = old.system.space, new.system.space, old.amounts(series[0], time)
+    wanted = old.amounts(series[0], time)
     holders = before.mesh.atlas.locate(after.mesh.inner_points)[0]
     is_changed = ~np.isclose(after.volumes, before.volumes[holders], atol=0)
     for j in np.flatnonzero(wanted != new.amounts(found[0], time)).tolist():

@@ -84,6 +84,7 @@ class Track:
     def go_on_from(self, step: Step, is_sudden: bool) -> None:
         """Stand at the end of a step. If the data jump there, neither its rates nor its Jacobian carry on."""
         self.series, self.rate = (step.end[None], None) if is_sudden else (step.ahead(), step.rates[-1])
+        self.lines.go_on_from(step)
         self._is_stale |= is_sudden and not self._is_constant
 
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
