@@ -97,6 +97,7 @@ class Pass:
         problem, digits = self.context.problem, -np.log10(self.aim)
         self.evolution = problem.evolution
         self.sizes = np.zeros(problem.setting.count)  # that the unknowns are known to reach
+        self._forecast, self._due = np.zeros(problem.setting.count), 0.0  # of more, and the time by which
         self.time = self.first = problem.setting.first_time
         stages = round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * self.context.is_undamped
         self.stages = min(max(stages, LEAST_STAGES) + self.surplus, MOST_STAGES)
@@ -122,8 +123,9 @@ class Pass:
     def position(self) -> Reached:
         lines, states = self.tracks[0].lines, tuple(track.series for track in self.tracks)
         tree = lines.system.space.mesh.tree if isinstance(lines, OnSpace) else None
+        sizes = np.maximum(self.sizes, self._forecast)
         return Reached(
-            self.aim, self.surplus, self.sizes, self.pieces, len(self.pieces), tree, states, self.unseen
+            self.aim, self.surplus, sizes, self.pieces, len(self.pieces), tree, states, self.unseen
         )
 
     def _resume(self, at: Reached) -> None:
@@ -198,7 +200,7 @@ class Pass:
     @property
     def _known_sizes(self) -> Array:
         """Return the least sizes that errors are judged against. There are none if an unknown regrows."""
-        return np.maximum(self.sizes, np.sqrt(self._integrals)) * (not self.context.regrows)
+        return np.max([self.sizes, self._forecast, np.sqrt(self._integrals)], axis=0) * (not self.context.regrows)
 
     def _has_regrown(self, piece: StepRecord) -> bool:
         """Count the e-foldings of growth while an unknown has faded into its allowed error, and say if they matter."""
@@ -215,7 +217,9 @@ class Pass:
         own = lines.squares(step.states).max(axis=0)
         # Even a step that is not kept shows how large an unknown that starts from rest will be.
         is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(step.start))
-        self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
+        if is_rising.any():
+            self._forecast = np.maximum(self._forecast, np.sqrt(own) * is_rising)
+            self._due = max(self._due, step.span.end)
         for j, number in self.context.velocities.items():  # So does the velocity that a blow gives it.
             speed = np.sqrt(lines.shares @ (lines.on_cells(step.end)[:, number] ** 2).sum(axis=1))
             self.sizes[j] = max(self.sizes[j], FLIGHT * speed)
@@ -361,6 +365,8 @@ class Pass:
         self.pieces.append(replace(piece, contraction=self.control.growth.contraction))
         self.time, lines = piece.end, self.tracks[0].lines
         self._integrals += piece.squares[0] * piece.length / (1 - self.first)
+        if self.time >= self._due:  # Newton's method may have gone astray in the step that made the forecast.
+            self._forecast = np.minimum(self._forecast, RISING * np.sqrt(self._peaks))
         for track, step in zip(self.tracks, steps, strict=True):
             track.go_on_from(step, self.time in self.context.sudden)
         if piece.length > self.context.jump_length > 0:

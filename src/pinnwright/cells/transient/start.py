@@ -39,6 +39,7 @@ FIRST_WIDTHS, FINEST_FIRST = 3.0, 1e-7
 # The look ahead at the unknowns' sizes takes so many steps of so many stages, each solved to that relative error.
 FORESIGHT_STEPS, FORESIGHT_STAGES, FORESIGHT_GOAL = 5, 1, 0.01
 FORESEEN_SHARE = 0.7  # of what it finds, which the ends of long steps overstate
+FLAT = 1e-3  # of their size: initial data that vary by less are resolved as if they varied by this
 FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
@@ -124,7 +125,10 @@ def initial_tiles(context: MarchContext, degree: int, goal: float) -> tuple[Tree
     for _ in range(FIRST_ROUNDS):
         space = System(context.equations, context.mesh(tree, degree), degree, {}).space
         own = _projected(context, space)[:, given] * np.sqrt(space.volumes)[:, None, None]
-        norms = np.sqrt((own**2).sum(axis=(0, 2)) @ together[np.ix_(given, given)])
+        squares = (own**2).sum(axis=(0, 2))
+        if context.errors_last:  # An offset carries nothing, as the depth of still water does not.
+            squares = np.maximum(squares - (np.sqrt(space.shares) @ own[..., 0]) ** 2, FLAT**2 * squares)
+        norms = np.sqrt(squares @ together[np.ix_(given, given)])
         own /= goal * np.where(norms > 0, norms, 1.0)[:, None]
         squares = tails(own, degree, space.dim, NEXT_SHARE).sum(axis=1)
         if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
