@@ -200,7 +200,9 @@ class Pass:
     @property
     def _known_sizes(self) -> Array:
         """Return the least sizes that errors are judged against. There are none if an unknown regrows."""
-        return np.max([self.sizes, self._forecast, np.sqrt(self._integrals)], axis=0) * (not self.context.regrows)
+        return np.max([self.sizes, self._forecast, np.sqrt(self._integrals)], axis=0) * (
+            not self.context.regrows
+        )
 
     def _has_regrown(self, piece: StepRecord) -> bool:
         """Count the e-foldings of growth while an unknown has faded into its allowed error, and say if they matter."""
@@ -366,7 +368,9 @@ class Pass:
         self.time, lines = piece.end, self.tracks[0].lines
         self._integrals += piece.squares[0] * piece.length / (1 - self.first)
         if self.time >= self._due:  # Newton's method may have gone astray in the step that made the forecast.
-            self._forecast = np.minimum(self._forecast, RISING * np.sqrt(self._peaks))
+            self._forecast = np.fmin(
+                self._forecast, np.sqrt(np.fmax(self._peaks, lines.squares(steps[0].end)))
+            )
         for track, step in zip(self.tracks, steps, strict=True):
             track.go_on_from(step, self.time in self.context.sudden)
         if piece.length > self.context.jump_length > 0:

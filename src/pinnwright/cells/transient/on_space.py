@@ -133,7 +133,9 @@ class OnSpace(Lines):
             each = []
             for index in np.ndindex(states.shape[:-1]):
                 system.parameters |= {DIRECTIONS: directions.picked(index[0])} if directions else {}
-                self.move_to(rates[index], times[index[-1]], None if of_gradients is None else of_gradients[index])
+                self.move_to(
+                    rates[index], times[index[-1]], None if of_gradients is None else of_gradients[index]
+                )
                 each.append(function(states[index]))
             found = np.reshape(each, states.shape[:-1] + each[0].shape)
         system.parameters.pop(DIRECTIONS, None)
