@@ -55,6 +55,9 @@ TRIAL_WORK, MOST_WORK, NEARLY_DONE = 4.0, 25.0, 0.7
 WORK_FLOPS = 2e9  # of factorisations, in a unit of work
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
+STRAYING = (
+    30.0  # times its distance in the step before, or the allowed error: a companion that is further has leapt
+)
 # An unknown has faded if it is under so many aims of its peak, and under that share of it.
 FADED, MOST_FADED = 10.0, 1e-3
 FADED_RENEWAL = 0.02  # of the span: how often the Jacobian is renewed meanwhile
@@ -112,6 +115,7 @@ class Pass:
         directions = self.context.run.directions
         self.tangents = MarchedTangents(self.context, directions) if directions else None
         self._motion: Motion | None = None  # of the cells, during the next step
+        self._strayed_at = -np.inf  # the start of the last step that was shortened for a companion
         self._crawling = 0  # steps in a row
         self.tracks: list[Track] = []
 
@@ -278,6 +282,9 @@ class Pass:
             return ""
         unsolved = 0.0 if lines.is_linear else solved
         piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching, unsolved)
+        if not lines.is_linear and self._has_strayed(piece, sizes * goal):
+            control.fail(span)
+            return ""
         if self._is_lost(1, sizes, piece):
             return "lost"
         if lines.is_negative(step, sizes * goal):
@@ -305,6 +312,18 @@ class Pass:
         """Say whether the work so far foretells too much, even if it grows only as the root of the time."""
         share = (self.time - self.first) / (1 - self.first)
         return share < NEARLY_DONE and self.work > max(TRIAL_WORK, MOST_WORK * share**0.5)
+
+    def _has_strayed(self, piece: StepRecord, allowed: Array) -> bool:
+        """Say whether a companion has leapt away in a step, as it does where Newton's method finds another root.
+
+        The step is shortened for that only once, since the distance may truly leap.
+        """
+        if not self.pieces or self._strayed_at == self.time:
+            return False
+        before = np.maximum(self.pieces[-1].squares[1:3], allowed**2)
+        if (piece.squares[1:3] > STRAYING**2 * before)[:, self.evolution.is_stored].any():
+            self._strayed_at = self.time
+        return self._strayed_at == self.time
 
     def _is_lost(self, companion: int, sizes: Array, piece: StepRecord | None = None) -> bool:
         """Say whether a companion was so far away in a step, or else in the last, that it tells nothing."""

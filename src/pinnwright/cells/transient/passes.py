@@ -36,6 +36,8 @@ FIRST_AIM = {0: 0.03, 1: 0.3, 2: 0.8, 3: 0.65}
 NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
 LEAST_FALL = 0.3  # of the last aim: the most that the next one is
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
+# The same after one that missed, by dimension. An error far above its aim says little of what a finer pass will have.
+MISSED_GAIN = {0: 1e3, 1: 1e3, 2: 25.0, 3: 8.0}
 LOST_GAIN = {0: 100.0, 1: 100.0, 2: 8.0, 3: 4.0}  # and after one that was lost, by dimension
 ROUGH_AIM = 4e-3  # of the first pass if a shock may form, which then takes at most about a hundred steps
 SHOCK_FALL = 0.12  # of the last aim, at least, after a pass with a shock
@@ -240,7 +242,7 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             aim = wanted
         elif reason or last.meets(run.tol):
             break
-        elif isinstance(following := _next_aim(last, wanted, is_dear, now() - started), float):
+        elif isinstance(following := _next_aim(last, dim, wanted, is_dear, now() - started), float):
             aim = following
         else:
             reason = following
@@ -256,7 +258,7 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     return _result(replace(best, reason="stall" if has_reached_the_end and reason == "diverged" else reason))
 
 
-def _next_aim(last: PassOutcome, wanted: float, is_dear: bool, seconds: float) -> float | Reason:
+def _next_aim(last: PassOutcome, dim: int, wanted: float, is_dear: bool, seconds: float) -> float | Reason:
     """Return the aim of the next pass after one that covered the span and missed the tolerance, or why none follows.
 
     With no `tol`, the error that is enough comes first. More digits follow unless they are dear, as an earlier pass may
@@ -281,7 +283,8 @@ def _next_aim(last: PassOutcome, wanted: float, is_dear: bool, seconds: float) -
         return "time"
     if aim > wanted:  # It only looked for a shock.
         return float(min(wanted, LEAST_FALL * aim))
-    return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * goal / last.error)))
+    most = MOST_GAIN if is_enough else MISSED_GAIN[dim]
+    return float(aim * max(1 / most, min(LEAST_FALL, NEXT_AIM * goal / last.error)))
 
 
 def _result(outcome: PassOutcome) -> Result:
