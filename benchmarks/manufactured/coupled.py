@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import erfc
 
 from manufactured.case import Draft, Units, end_point, segment
 from manufactured.domains import random_domain
@@ -101,6 +102,46 @@ def oscillators(rng: np.random.Generator, units: Units) -> Draft:
         others={"v": lambda points: wave(points).imag},
         line=None,
         digits=6,
+    )
+
+
+def consolidation(rng: np.random.Generator, units: Units) -> Draft:
+    """A wet soil that drains through one side under a sudden load, while a rising shear deforms it."""
+    rate, shear = 10 ** rng.uniform(-1.5, -0.5), rng.uniform(0.02, 0.1)
+    depth = f"2*sqrt({rate}*s)"
+    settled = f"((1 - p)*erfc((1 - p)/({depth})) - {depth}*exp(-((1 - p)/({depth}))^2)/sqrt(pi))"
+
+    def fields(points: np.ndarray) -> list[np.ndarray]:
+        p, q, s = points.T
+        drained, sheared = 2 * np.sqrt(rate * s), shear * s * np.exp(p + 1j * q)
+        wet = erfc((1 - p) / drained)
+        settlement = (1 - p) * wet - drained * np.exp(-(((1 - p) / drained) ** 2)) / np.sqrt(np.pi)
+        return [settlement + sheared.real, -sheared.imag, 1 - wet]
+
+    return Draft(
+        ["div(stress) = 0", f"T*diff(div(V), t) = {rate}*L*laplace(w)"],
+        units.box([-1, -1], [1, 1]),
+        [
+            "V = 0 on t == 0",
+            "stress @ normal = [-1, 0] + W on p == 1",
+            f"V = U*(W + [{settled}, 0]) on p == -1",
+            f"stress @ normal = [W[1], -W[0] - erf((1 - p)/({depth}))]*q on abs(q) == 1",
+            "w = 0 on p == 1",
+            f"w = U*erf(2/({depth})) on p == -1",
+            "dn(w) = 0 on abs(q) == 1",
+        ],
+        lambda points: fields(points)[0],
+        [0.8, 0.3],
+        None,
+        let={
+            "V": "[u, v]",
+            "W": f"{shear}*s*exp(p)*[cos(q), -sin(q)]",
+            "stress": "(L*(grad(V) + transpose(grad(V)))/2 - w*identity)/U",
+        },
+        timed=True,
+        bounds=(),
+        others={"v": lambda points: fields(points)[1], "w": lambda points: fields(points)[2]},
+        digits=3,
     )
 
 

@@ -30,6 +30,29 @@ def wall(rng: np.random.Generator, units: Units) -> Draft:
     )
 
 
+def laminate(rng: np.random.Generator, units: Units) -> Draft:
+    """A conductivity that swings many times, so that the solution is a staircase with no seam to show it."""
+    mean, wave, phase = 1 + 10 ** rng.uniform(-1.7, 0), rng.uniform(3, 25), rng.uniform(0, 2 * np.pi)
+    ratio = mean - np.sqrt(mean**2 - 1)
+
+    def resistance(p: np.ndarray) -> np.ndarray:
+        """The integral of 1/k, but for a factor, from the series of Poisson's kernel."""
+        return wave * p - 2 * np.angle(1 + ratio * np.exp(1j * (wave * p + phase)))
+
+    first, last = resistance(np.array([-1.0, 1.0]))
+    return Draft(
+        "div(k*grad(u)) = 0",
+        units.box([-1], [1]),
+        ["u = U*(p + 1)/2"],
+        lambda points: (resistance(points[:, 0]) - first) / (last - first),
+        [0.1],
+        None,
+        {"k": f"{mean} + cos({wave}*p + {phase})"},
+        bounds=(),
+        digits=8,
+    )
+
+
 def strata(rng: np.random.Generator, units: Units) -> Draft:
     """Two layers in a square, under one mode of data."""
     level, contrast, wave = rng.uniform(-0.3, 0.5), 10 ** rng.uniform(-2, 2), rng.choice([0.5, 1.5]) * np.pi

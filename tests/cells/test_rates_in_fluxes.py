@@ -33,3 +33,19 @@ def test_a_soil_takes_a_sudden_load_on_its_water_and_then_drains():
     solution = solved_on("slabs", equations, ROD, conditions, time=[0, 1], unknown=["u", "p"], tol=1e-4)
     waves = np.pi * (np.arange(20) + 0.5)
     assert holds(solution.ask("p(0, 0.1)"), np.sum(2 * np.sin(waves) / waves * np.exp(-0.1 * waves**2)), 1e-3)
+
+
+def test_a_sealed_soil_keeps_its_volume_while_the_cells_change_under_a_footing():
+    """Its water then bears the mean load for good."""
+    equations = ["div(stress) = 0", "diff(div(U), t) = laplace(p)/100"]
+    conditions = [
+        "U = 0 on t == 0",
+        "[u_y, v] = 0 on y == -5",
+        "[u, v_x] = 0 on x == 0 or x == 10",
+        "dn(p) = 0",
+    ]
+    conditions += ["stress @ normal = [0, -(x < 1)] on y == 0"]
+    let = {"U": "[u, v]", "stress": "(grad(U) + transpose(grad(U)))/2 - p*identity"}
+    keys = {"time": [0, 100], "unknown": ["u", "v", "p"], "let": let}
+    solution = solved_on("slabs", equations, "box(x=[0, 10], y=[-5, 0])", conditions, tol=1e-2, **keys)
+    assert solution.ask("mean(p, t=100)").value == pytest.approx(0.1, rel=5e-5)

@@ -141,7 +141,7 @@ class System:
             return self.residual(state + 0j).imag / STEP
 
     def set_rate(self, rate: Array, of_gradients: Array = None) -> None:
-        """Take the derivative in time of the states that are given next, and that of their `gradients` if it is known."""
+        """Take the derivative in time of the states that are given next, and perhaps that of their `gradients`."""
         on_cells, on_slots, _ = self.parts(rate)
         is_lifted = self.equations.has_rates_on_faces
         for terms in self.batches:
