@@ -193,3 +193,43 @@ def test_a_constant_that_is_squared_has_no_mirror_image():
     problem = pw.Problem("-k^2*u_xx = 1", "box(x=[-1, 1])", "u = 0", find={"k": 0.2}, measured=measured)
     report = pw.solve(problem, tol=1e-4, max_seconds=300).report
     assert report.verdict == "solved" and report.constants.values["k"].value == pytest.approx(0.5, abs=0.002)
+
+
+def rivals_named(problem, name):
+    with pytest.warns(pw.AccuracyWarning, match="not_unique") as caught:
+        pw.solve(problem, tol=1e-3, max_seconds=300)
+    return sorted(float(own) for own in re.findall(rf"{name} = (-?[\d.]+\d)", str(caught[0].message)))
+
+
+def test_a_sensor_in_the_middle_of_a_rod_cannot_tell_which_way_a_drift_runs():
+    measured = {
+        "quantity": "u",
+        "points": np.zeros(20),
+        "values": np.tanh(1) / 2 + NOISE / 10,
+        "noise": 0.001,
+    }
+    problem = pw.Problem("-u_xx + c*u_x = 1", "box(x=[-1, 1])", "u = 0", find={"c": 1}, measured=measured)
+    assert rivals_named(problem, "c") == pytest.approx([-2, 2], abs=0.02)
+
+
+def tilted(points, start):
+    """The solution is x cos(a) + y sin(a), and the readings are those at 130 degrees."""
+    values = points @ [np.cos(np.radians(130)), np.sin(np.radians(130))] + NOISE / 10
+    measured = {"quantity": "u", "points": points, "values": values, "noise": 0.001}
+    held, let = "u = x*cos(r) + y*sin(r)", {"r": "a*pi/180"}
+    square = "box(x=[-1, 2], y=[-1, 1])"
+    return pw.Problem("laplace(u) = 0", square, held, let=let, find={"a": start}, measured=measured)
+
+
+@pytest.mark.parametrize(
+    ("line", "rivals"), [([1, 0], [130, 230]), ([0, 1], [50, 130]), ([1, 1], [130, 320])]
+)
+def test_sensors_on_a_line_cannot_tell_an_angle_from_its_reflection(line, rivals):
+    found = rivals_named(tilted(np.outer(PLACES, line), 100), "a")
+    assert sorted(np.mod(found, 360)) == pytest.approx(rivals, abs=0.5)
+
+
+def test_an_angle_is_found_from_the_wrong_side_and_a_whole_turn_is_no_rival():
+    report = pw.solve(tilted(np.column_stack([PLACES, PLACES[::-1]]), -40), max_seconds=300).report
+    found = report.constants.values["a"]
+    assert report.verdict == "solved" and abs(found.value % 360 - 130) <= found.error < 0.2

@@ -104,3 +104,17 @@ def test_a_sensitivity_has_a_bar_near_the_tolerance():
     found = pw.solve(problem, tol=1e-7).report.answers["slope"]
     truth = -(1 - 1 / np.cosh(1)) / 4 + np.tanh(1) / np.cosh(1) / 8
     assert abs(found.value - truth) <= found.error < 1e-5 * abs(truth)
+
+
+def test_a_band_says_nothing_where_no_reading_depends_on_the_function():
+    """No heat flows beyond the middle, so these are the readings of any conductivity that is 1 before it."""
+    problem = pw.Problem(
+        "-div(k*grad(u)) = where(x < 0.5, 1, 0)",
+        "box(x=[0, 1])",
+        ["u = 0 on x == 0", "dn(u) = 0 on x == 1"],
+        find={"k": {"of": ["x"], "start": 2, "positive": True}},
+        measured=measured((0.25 - np.maximum(0.5 - SENSORS, 0) ** 2) / 2, 1e-4),
+    )
+    solution = pw.solve(problem, tol=1e-5)
+    seen, unseen = solution.ask("k(x=0.2)"), solution.ask("k(x=0.8)")
+    assert abs(seen.value - 1) <= seen.error < 0.005 and unseen.error > unseen.value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,8 @@ FEW_READINGS, JUMP = 0.2, 0.1
 CURVATURE = 1e-4  # the share of its parts' effects that curvature may leave along a free combination
 
 
-class Differences(NamedTuple):
+@dataclass(eq=False)
+class Differences:
     """The slopes of the readings, by differences between whole solves."""
 
     origin: Trial
@@ -30,7 +31,7 @@ class Differences(NamedTuple):
     shares: Array  # their steps, over the constants' scales
     slopes: Array
     free: Array
-    is_sound: bool = True
+    is_sound: bool = True  # until a step shows that they have aged
 
     @property
     def share(self) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,13 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.studies.differences import Differences, differences_at
+from pinnwright.studies.functions import Block, Prior, likeliest_prior
 from pinnwright.studies.misfits import Misfits, Trial
-from pinnwright.studies.priors import Block, Prior, likeliest_prior
 from pinnwright.studies.trials import Spent
 
 MOST_STEPS, MOST_SHORTENINGS, SHORTER = 40, 5, 4.0
 MOST_FACTOR = 10.0  # on a constant or a positive function in one step, unless the misses are linear in it
+MOST_TURN = 1 / 8  # of an angle in one step
 FAR, LINEAR = 0.3, 0.02  # they are, if the slopes foretold the effect of so long a relative step so closely
 SETTLED = 0.003  # standard errors: a shorter step is not taken
 SETTLED_FUNCTION = 0.3  # the same for all the coefficients of a function together
@@ -48,17 +49,14 @@ class Finding:
 
     @property
     def noises(self) -> list[float]:
-        """Return the noise of each set of readings: as stated, or else from its misses.
-
-        The solver's own error counts too.
-        """
+        """The noise of each set of readings, as stated or else from its misses, with the solver's own error."""
         if self.prior:
             return self.prior.noises[-len(self.misfits.sets) :]
         count, found = len(self.centre.misses), []
-        freedom = max(1 - len(self.misfits.sought.constants) / count, 1 / count)
+        freedom = max(count - len(self.centre.values), 1)
         for readings, some in zip(self.misfits.problem.readings, self.misfits.sets, strict=True):
-            square = readings.noise**2 if readings.noise else np.mean(self.centre.misses[some] ** 2) / freedom
-            found.append(float(np.sqrt(square + np.mean((BAR_SHARE * self.centre.bars[some]) ** 2))) or 1.0)
+            noise = readings.noise or _rms(self.centre.misses[some]) * np.sqrt(count / freedom)
+            found.append(float(np.hypot(noise, BAR_SHARE * _rms(self.centre.bars[some]))) or 1.0)
         return found
 
     @property
@@ -104,50 +102,50 @@ class Finding:
         return np.linalg.norm(self.inverse()[:, len(self.misfits.problem.extra) :], axis=1)
 
     @property
-    def fitted_count(self) -> float:
-        """The number of values that the readings determine. A function's count in part."""
+    def freedom(self) -> float:
+        """The number of misses, less that of the values that they determine. A function's count in part."""
+        count = len(self.centre.misses)
         if not self.prior:
-            return len(self.centre.values)
-        return float(np.sum(self.inverse()[:, : len(self.slopes)].T * self.weights[:, None] * self.slopes))
+            return count - len(self.centre.values)
+        return count - float(np.sum(self.inverse()[:, :count].T * self.weights[:, None] * self.slopes))
 
     def _take_slopes(self, scales: Array, is_linear: bool) -> None:
-        if self.centre.slopes is None:
-            self.differences = differences_at(
-                self.misfits, self.centre, self.weights, scales, is_linear, self.differences
-            )
-            self.slopes, self.free = self.differences.slopes, self.differences.free
+        misfits, centre = self.misfits, self.centre
+        if centre.slopes is None:
+            taken = differences_at(misfits, centre, self.weights, scales, is_linear, self.differences)
+            self.slopes, self.free, self.differences = taken.slopes, taken.free, taken
             return
-        self.slopes, self.differences = self.centre.slopes, None
-        if self.misfits.sought.functions:
-            with clock.until(self.misfits.trials.run.cutoff):
-                self.prior = likeliest_prior(self.misfits.sought, self._blocks(is_linear), self.prior)
-        rows, starts = self._rows(self._precisions), self.misfits.sought.starts
+        self.slopes, self.differences = centre.slopes, None
+        if misfits.functions:
+            with clock.until(misfits.trials.run.cutoff):
+                self.prior = likeliest_prior(misfits.functions, list(self._blocks(is_linear)), self.prior)
+        rows, reach = self._rows(self._precisions), np.maximum(np.abs(misfits.starts), np.abs(centre.values))
         lengths = np.linalg.norm(rows, axis=0)
-        effects = lengths * np.maximum(np.abs(starts), np.abs(self.centre.values))
-        error = 0.0 if self.prior else self.centre.solution.report.error_estimate or 0.0
-        is_hidden = (starts != 0) & (effects < IDLE * np.linalg.norm(self.weights * self.centre.bars))
+        error = 0.0 if self.prior else centre.solution.report.error_estimate or 0.0
+        is_hidden = (misfits.starts != 0) & (lengths * reach < IDLE * self._solver_norm)
         # Wide bars do not hide an effect on some miss that is a fair share of another constant's.
-        each = np.abs(self.slopes) * np.maximum(np.abs(starts), np.abs(self.centre.values))
+        each = np.abs(self.slopes) * reach
         is_slight = (each <= max(FREE_BY_SOLVER * error, IDLE) * each.max(axis=1, keepdims=True)).all(axis=0)
         is_idle = (lengths == 0) | (is_hidden & (is_slight | is_hidden.all()))
-        scaled = np.where(is_idle, 0.0, rows / (lengths + 1e-300))
-        _, sizes, right = np.linalg.svd(np.pad(scaled, ((0, len(lengths)), (0, 0))), full_matrices=False)
-        self.free = right[sizes < max(LEAST_STRENGTH / (1e6 if self.prior else 1), FREE_BY_SOLVER * error)]
-        self.free = self.free / np.where(is_idle, 1.0, lengths + 1e-300)
-        self.slopes = np.where(is_idle, 0.0, self.slopes)
+        lengths = np.where(is_idle, 1.0, lengths)
+        scaled = np.pad(~is_idle * rows / lengths, ((0, len(lengths)), (0, 0)))
+        _, sizes, right = np.linalg.svd(scaled, full_matrices=False)
+        least = max(LEAST_STRENGTH / (1e6 if self.prior else 1), FREE_BY_SOLVER * error)
+        self.slopes, self.free = np.where(is_idle, 0.0, self.slopes), right[sizes < least] / lengths
 
-    def _blocks(self, is_linear: bool) -> list[Block]:
-        centre, found = self.centre, []
+    @property
+    def _solver_norm(self) -> float:
+        return float(np.linalg.norm(self.weights * self.centre.bars))
+
+    def _blocks(self, is_linear: bool) -> Iterator[Block]:
+        centre = self.centre
         targets = self.slopes @ centre.values - centre.misses
         for i, noise in enumerate(self._condition_noises):
-            found.append(Block(self.slopes[[i]], targets[[i]], noise, True))
+            yield Block(self.slopes[[i]], targets[[i]], noise, True)
         for readings, some in zip(self.misfits.problem.readings, self.misfits.sets, strict=True):
-            solver, miss = (
-                np.sqrt(np.mean(own[some] ** 2)) for own in (BAR_SHARE * centre.bars, centre.misses)
-            )
-            least = max(np.hypot(readings.noise or 0.0, solver), TRUSTED * miss * (not is_linear), 1e-150)
-            found.append(Block(self.slopes[some], targets[some], least, bool(readings.noise)))
-        return found
+            noise = np.hypot(readings.noise or 0.0, BAR_SHARE * _rms(centre.bars[some]))
+            least = max(noise, 0.0 if is_linear else TRUSTED * _rms(centre.misses[some]), 1e-150)
+            yield Block(self.slopes[some], targets[some], least, bool(readings.noise))
 
     def search(self, is_futile: Callable[[Finding, Array], bool] = lambda *_: False) -> Finding:
         """Take Gauss-Newton steps until the search settles, fails or has no time, or until it `is_futile` to go on."""
@@ -161,47 +159,38 @@ class Finding:
 
     def _search(self, is_futile: Callable[[Finding, Array], bool]) -> None:
         scales, is_linear = np.where(self.centre.values, np.abs(self.centre.values), 1.0), False
-        # The other constants move by factors, which suits a start that is far off.
-        is_signed = (self.misfits.sought.starts == 0) | (self.centre.values == 0)
+        is_signed = self.misfits.is_signed(self.centre.values)
         for _ in range(MOST_STEPS):
             taken = self.differences
             if not (taken and taken.is_sound and (is_linear or self._is_near(taken.origin, FRESH, scales))):
                 self._take_slopes(scales, is_linear)
-            step = self.step
-            if self._is_within(
-                step, max(SETTLED, self.differences.share if self.differences else 0.0), SETTLED_BY_SOLVER
-            ):
-                self.is_settled = True
+            step, taken, before = self.step, self.differences, self.centre
+            self.is_settled = self._is_within(
+                step, max(SETTLED, taken.share if taken else 0), SETTLED_BY_SOLVER
+            )
+            if self.is_settled or is_futile(self, self._moved(step, is_signed, 1.0)):
                 return
-            if is_futile(self, self._moved(step, is_signed, 1.0)):
-                return
-            before, trial = self.centre, self._better(step, is_signed)
-            if trial is None and self.differences and self.differences.origin is not before:
-                self.differences, is_linear = self.differences._replace(is_sound=False), False
+            trial = self._better(step, is_signed)
+            if trial is None and taken and taken.origin is not before:
+                taken.is_sound = is_linear = False
                 continue
             if trial is None:  # noise may hide the last of the way
                 self.is_settled = self._is_within(step, HIDDEN, HIDDEN_BY_SOLVER)
                 return
             foretold = self.weights * (self.slopes @ (trial.values - before.values))
             actual = self.weights * (trial.misses - before.misses)
-            surprise = np.linalg.norm(actual - foretold) / np.linalg.norm(foretold)
-            self.centre = trial
-            is_linear = bool(surprise < LINEAR) and (
-                bool(self.prior) or not self._is_near(before, FAR, scales)
-            )
-            is_signed |= is_linear & (np.abs(trial.values - before.values) > FAR * scales)
-            scales = np.where(
-                is_signed, np.maximum(np.abs(trial.values), scales / MOST_FACTOR), np.abs(trial.values)
-            )
-            if self.differences and is_linear and surprise > self.differences.share:
-                self.differences = self.differences._replace(is_sound=False)
+            surprise = float(np.linalg.norm(actual - foretold) / np.linalg.norm(foretold))
+            self.centre, is_far = trial, np.abs(trial.values - before.values) > FAR * scales
+            is_linear = surprise < LINEAR and bool(self.prior or is_far.any())
+            is_signed |= is_linear & is_far
+            scales = np.maximum(np.abs(trial.values), is_signed * scales / MOST_FACTOR)
+            if taken and is_linear and surprise > taken.share:
+                taken.is_sound = False
 
     def _is_within(self, step: Array, of_noise: float, of_solver: float) -> bool:
         """Whether a step is within these shares of the standard errors and of the solver's."""
         if self.prior:
-            allowed = SETTLED_FUNCTION * max(1.0, of_noise / HIDDEN * 10) + of_solver * np.linalg.norm(
-                self.weights * self.centre.bars
-            )
+            allowed = SETTLED_FUNCTION * max(1.0, of_noise / HIDDEN * 10) + of_solver * self._solver_norm
             return bool(np.linalg.norm(self._rows(self._precisions) @ step) <= allowed)
         return bool((np.abs(step) <= of_noise * self.standard_errors + of_solver * self.solver_errors).all())
 
@@ -209,15 +198,12 @@ class Finding:
         return bool((np.abs(self.centre.values - other.values) <= share * scales).all())
 
     def _moved(self, step: Array, is_signed: Array, share: float) -> Array:
-        """Move by a share of the step, or of as much of it as changes nothing by too large a factor."""
-        values, sought = self.centre.values, self.misfits.sought
-        rates = np.where(is_signed, 0.0, step / np.where(is_signed, 1.0, values))
-        of_functions = (
-            np.linalg.norm(step[some])
-            for own, some in zip(sought.functions, sought.slices, strict=True)
-            if own.is_positive
-        )
-        share *= min(1.0, np.log(MOST_FACTOR) / max(np.abs(rates).max(), *of_functions, 1e-300))
+        """Move by a share of the step, or of as much of it as changes nothing by too large a factor or angle."""
+        values, misfits = self.centre.values, self.misfits
+        rates = step / np.where(is_signed, np.inf, values)
+        of_functions = (np.linalg.norm(step[own.entries]) for own in misfits.functions if own.is_positive)
+        factor = max([*np.abs(rates), *of_functions]) / np.log(MOST_FACTOR)
+        share /= max(1.0, factor, np.abs(step / misfits.turns).max() / MOST_TURN)
         return np.where(is_signed, values + share * step, values * np.exp(share * rates))
 
     def _better(self, step: Array, is_signed: Array) -> Trial | None:
@@ -229,3 +215,7 @@ class Finding:
             if self._is_within(share * step, HIDDEN, HIDDEN_BY_SOLVER):
                 break
         return None
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))

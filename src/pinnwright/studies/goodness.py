@@ -26,25 +26,20 @@ def deviance(finding: Finding) -> float:
     return float(np.sum((weights * centre.misses) ** 2) - 2 * np.log(weights[len(problem.extra) :]).sum())
 
 
-def freedom_of(finding: Finding) -> float:
-    return len(finding.centre.misses) - finding.fitted_count
-
-
 def misfit_of(finding: Finding) -> float | None:
     """Return the root mean square of the misses over the stated noise."""
-    problem, freedom = finding.misfits.problem, freedom_of(finding)
-    is_stated = np.repeat(
-        [bool(own.noise) for own in problem.readings], [len(own.values) for own in problem.readings]
-    )
-    if not (is_stated.any() and finding.centre.is_usable and freedom >= 1):
+    sets, readings = finding.misfits.sets, finding.misfits.problem.readings
+    stated = [some for some, own in zip(sets, readings, strict=True) if own.noise]
+    if not (stated and finding.centre.is_usable and finding.freedom >= 1):
         return None
-    misses = (finding.weights * finding.centre.misses)[len(problem.extra) :][is_stated]
-    return float(np.sqrt(np.mean(misses**2) * len(is_stated) / freedom))
+    misses = finding.weights * finding.centre.misses
+    square = np.mean(np.concatenate([misses[some] for some in stated]) ** 2)
+    return float(np.sqrt(square * len(misses[sets[0].start :]) / finding.freedom))
 
 
 def is_unlikely(finding: Finding) -> bool:
     stated = sum(len(own.values) for own in finding.misfits.problem.readings if own.noise)
-    misfit, freedom = misfit_of(finding), min(freedom_of(finding), stated)
+    misfit, freedom = misfit_of(finding), min(finding.freedom, stated)
     return misfit is not None and special.chdtrc(freedom, freedom * misfit**2) < UNLIKELY
 
 
@@ -54,11 +49,8 @@ def pattern_of(finding: Finding) -> float | None:
     for readings, some in zip(misfits.problem.readings, misfits.sets, strict=True):
         misses, points = finding.centre.misses[some], misfits.problem.frame.to_unit(readings.points)
         is_within_noise = np.mean(misses**2) < (readings.noise or 0.0) ** 2 / 4
-        if (
-            len(misses) < 3
-            or is_within_noise
-            or not np.linalg.norm(misses) > ABOVE_SOLVER * np.linalg.norm(finding.centre.bars[some])
-        ):
+        is_above_solver = np.linalg.norm(misses) > ABOVE_SOLVER * np.linalg.norm(finding.centre.bars[some])
+        if len(misses) < 3 or is_within_noise or not is_above_solver:
             continue
         nearest = KDTree(points).query(points, 2)[1]
         others = np.where(nearest[:, 0] == np.arange(len(points)), nearest[:, 1], nearest[:, 0])

@@ -7,7 +7,7 @@ until two of them agree, and the answer at the number itself lies on the curve t
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -25,9 +25,9 @@ from pinnwright.language.perturbations import Directions, Perturbed
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.results.solution import Solution
-from pinnwright.studies import slopes
-from pinnwright.studies.trials import Solver, Spent, Trials, described
-from pinnwright.verification.report import Answer, Report
+from pinnwright.studies import tangents
+from pinnwright.studies.trials import Solver, Spent, Trials, answers_of, described
+from pinnwright.verification.report import Answer
 
 # Relative. Between these, twice the cube root of the tolerance balances noise and curvature.
 FIRST_STEPS = (2e-3, 0.04)
@@ -43,10 +43,7 @@ FOLLOWED = 0.2  # of a slope: with a wider bar, the solution's cells do not foll
 
 
 class CentralDifference(NamedTuple):
-    """The difference of the solves a step to either side.
-
-    Each array has an entry for each question, and is NaN if one failed.
-    """
+    """The difference of the solves a step to either side, for each question. It is NaN if one failed."""
 
     step: float
     slope: Array
@@ -57,18 +54,19 @@ class CentralDifference(NamedTuple):
 def exact_names(problem: Problem) -> list[str]:
     """The numbers that have tangents. A march keeps no conserved flux for those, so a flux in time has none."""
     found = []
-    for name in dict.fromkeys(leaf.value[1] for leaf in problem.sensitivities):
-        texts = [leaf.value[0] for leaf in problem.sensitivities if leaf.value[1] == name]
-        parts = [node for text in texts for node in Query(text, problem.setting).functionals]
-        has_flux = any(
-            node.op == "integral" and node.value[0] == "boundary_integral" and order_of([node])
-            for node in parts
-        )
-        if not (has_flux and problem.setting.timed) and slopes.has_tangents(
-            problem, {name: Perturbed()}, texts
-        ):
+    for name, leaves in _by_name(problem.sensitivities).items():
+        texts = [leaf.value[0] for leaf in leaves]
+        parts = (node for text in texts for node in Query(text, problem.setting).functionals)
+        on_walls = [node for node in parts if node.op == "integral" and node.value[0] == "boundary_integral"]
+        has_flux_in_time = problem.setting.timed and order_of(on_walls)
+        if not has_flux_in_time and tangents.has_tangents(problem, {name: Perturbed()}, texts):
             found.append(name)
     return found
+
+
+def _by_name(leaves: Sequence[Node]) -> dict[str, list[Node]]:
+    """Group sensitivities by the number that they are to."""
+    return {leaf.value[1]: [own for own in leaves if own.value[1] == leaf.value[1]] for leaf in leaves}
 
 
 def with_tangents(
@@ -79,35 +77,29 @@ def with_tangents(
     if not names:
         return solver(plain, run), {}
     varied = problem.changed({}, ask={}, perturbed=dict.fromkeys(names, Perturbed()))
-    solution = solver(
-        varied, replace(run, directions=Directions.of_numbers(names, problem.setting.dim, True))
-    )
+    directions = Directions.of_numbers(names, problem.setting.dim, True)
+    solution = solver(varied, replace(run, directions=directions))
     found, error = {}, solution.report.error_estimate
     if solution.tangents and len(solution.tangents.levels) == 3 and error is not None:
         values = np.array([constant(problem.setting.scope.lookup(name)) for name in names])
-        steps = np.clip(run.tol, *ALONG_TANGENT) * slopes.natural_steps(solution, values)
+        scales = tangents.natural_steps(solution, values)
+        changes = np.diag(np.clip(run.tol, *ALONG_TANGENT) * scales)
         for leaf in (leaf for leaf in problem.sensitivities if leaf.value[1] in names):
             j = names.index(leaf.value[1])
-            slope, bar, size = _along_tangent(
-                solution, leaf, values[j], steps[j] * (np.arange(len(names)) == j)
-            )
+            slope, bar, size = _along_tangent(solution, leaf, values[j], changes[j])
             bar += (DRIFTING * error + ITERATED * run.tol) * abs(slope)
             # A crossing that lies on a jump between two cells does not move at all.
-            if slope and bar <= max(
-                FOLLOWED * abs(slope), run.tol * size * np.clip(run.tol, *ALONG_TANGENT) / steps[j]
-            ):
+            if slope and bar <= max(FOLLOWED * abs(slope), run.tol * size / scales[j]):
                 found[leaf] = Answer(slope, bar)
-    return slopes.without_tangents(solution, plain), found
+    return tangents.without_tangents(solution, plain), found
 
 
 def _along_tangent(solution: Solution, leaf: Node, value: float, change: Array) -> tuple[float, float, float]:
     """The slope; its bar, from the lower degrees, a longer step and any kink; and the size of the answer itself."""
-    assert solution.tangents is not None
-    (text, name), step, levels = leaf.value, change.sum(), solution.tangents.levels
+    (text, name), step = leaf.value, change.sum()
 
     def at(level: int, share: float) -> float:
-        field = levels[level](np.append(1.0, share * change))
-        return float(slopes.values_on(solution, field, {name: value + share * step}, [text])[0])
+        return float(tangents.along(solution, share * change, {name: value + share * step}, [text], level)[0])
 
     ahead, middle, behind = (at(0, share) for share in (1, 0, -1))
     slope, longer = (ahead - behind) / (2 * step), (at(0, SHRINKINGS[0]) - middle) / (SHRINKINGS[0] * step)
@@ -116,35 +108,30 @@ def _along_tangent(solution: Solution, leaf: Node, value: float, change: Array) 
     return slope, bar + abs(longer - slope) + abs(ahead + behind - 2 * middle) / step, abs(middle)
 
 
-def by_differences(problem: Problem, leaves: Iterable[Node], trials: Trials) -> dict[Node, Answer]:
+def by_differences(problem: Problem, leaves: Sequence[Node], trials: Trials) -> dict[Node, Answer]:
     """The last of the trials is the solution at the numbers themselves."""
     found, solution = dict.fromkeys(leaves, Answer(None, None)), trials.last
     assert solution is not None
     if not problem.is_fitted:  # whose search takes far longer than its last fit
         trials.slowest = max(solution.history.get("seconds", ()), default=0.0)
-    for name in dict.fromkeys(leaf.value[1] for leaf in found):
-        own = [leaf for leaf in found if leaf.value[1] == name]
+    for name, own in _by_name(leaves).items():
         ask = {str(i): leaf.value[0] for i, leaf in enumerate(own)}
         value = constant(problem.setting.scope.lookup(name))
         step = float(np.clip(2 * trials.run.tol ** (1 / 3), *FIRST_STEPS)) * (abs(value) or 1.0)
-        centre = _columns(with_questions(solution, ask, {}, trials.run.deadline).report, ask)
+        centre = answers_of(with_questions(solution, ask, {}, trials.run.deadline), ask)
         each = _slopes(partial(_answers, problem, trials, ask, name), value, centre, step)
         found |= {own[i]: slope for i, slope in each.items()}
     return found
 
 
 def _answers(problem: Problem, trials: Trials, ask: dict[str, str], name: str, value: float) -> Array:
-    """Return the answers with this value for the name."""
+    """Return the answers and their bars with this value for the name."""
     try:
-        solution = trials.solve(problem.changed({name: value}, ask=ask), described({name: value}))
+        return answers_of(
+            trials.solve(problem.changed({name: value}, ask=ask), described({name: value})), ask
+        )
     except ProblemError:  # the number is past the edge of what is allowed
         return np.full((2, len(ask)), np.nan)
-    return _columns(solution.report, ask)
-
-
-def _columns(report: Report, ask: dict[str, str]) -> Array:
-    """(2, questions): the values and their bars."""
-    return np.array([(report.answers[key].value, report.answers[key].error) for key in ask], float).T
 
 
 def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step: float) -> dict[int, Answer]:
@@ -154,10 +141,8 @@ def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step
     """
 
     def pair(step: float) -> CentralDifference:
-        (ahead, ahead_bar), (behind, behind_bar) = answers(value + step), answers(value - step)
-        return CentralDifference(
-            step, (ahead - behind) / (2 * step), (ahead + behind) / 2, (ahead_bar + behind_bar) / 2
-        )
+        ahead, behind = answers(value + step), answers(value - step)
+        return CentralDifference(step, (ahead[0] - behind[0]) / (2 * step), *(ahead + behind) / 2)
 
     rough, settled = dict[int, Answer](), dict[int, Answer]()
     gaps: dict[int, float] = {}
@@ -169,16 +154,13 @@ def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step
             if len(settled) == wanted.sum():
                 break
             narrow = pair(wide.step / shrinking)
-            for i, (slope, bar, gap, noise) in enumerate(
-                zip(*_extrapolated(centre, wide, narrow), strict=True)
-            ):
+            for i, (slope, bar, gap, noise) in enumerate(np.transpose(_extrapolated(centre, wide, narrow))):
                 if np.isfinite(slope):
                     rough[i] = Answer(float(slope), None)
                 # At a kink the gap stays, until the noise hides it.
                 if gap <= AGREEING * abs(slope) + 2 * noise:
-                    settled.setdefault(
-                        i, Answer(float(slope), float(bar) if 4 * noise < gaps.get(i, np.inf) else None)
-                    )
+                    is_smooth = 4 * noise < gaps.get(i, np.inf)
+                    settled.setdefault(i, Answer(float(slope), float(bar) if is_smooth else None))
                 gaps[i] = gap if np.isfinite(gap) else np.inf
             if wide.step < MOST_BEYOND * step and not np.isfinite(narrow.slope).any():
                 break

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from pinnwright.arrays import Array
 from pinnwright.contract import Run
 from pinnwright.fields.sources import of_field
 from pinnwright.language.perturbations import Directions
@@ -40,14 +43,9 @@ class Trials:
         seconds = SHARE * run.seconds_left
         if self.slowest:
             seconds = min(seconds, 1 + PATIENCE * self.slowest)
-        own = replace(
-            run,
-            directions=directions,
-            deadline=started + seconds,
-            progress=lambda line: run.progress(f"{label}: {line}"),
-        )
+        own = replace(labelled(run, label), directions=directions, deadline=started + seconds)
         try:
-            solution = self.solver(problem, following(own, problem, self.last) if self.last else own)
+            solution = self.solver(problem, following(own, problem, self.last))
         except KeyboardInterrupt:
             if not self.count:
                 raise
@@ -64,27 +62,37 @@ class Trials:
         self.run, self.is_interrupted = replace(self.run, deadline=now()), True
 
 
-def following(run: Run, problem: Problem, before: Solution) -> Run:
+def labelled(run: Run, label: str) -> Run:
+    """Return the run with a label before each line of progress."""
+    return replace(run, progress=lambda line: run.progress(f"{label}: {line}"))
+
+
+def following(run: Run, problem: Problem, before: Solution | None) -> Run:
     """Return the run for the next trial.
 
     Newton's method starts from a steady solution before. So do the cells, if the shapes and seams are the same.
+    In time, the initial data choose the branch.
     """
-    old = before.problem
-    if old is None or (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
+    if before is None or (old := before.problem) is None:
         return run
-    is_alike = _outline(old) == _outline(problem)
-    is_solved = before.report.verdict == "solved" and old.is_linear_scalar == problem.is_linear_scalar
-    start = None  # in time, the initial data choose the branch
+    if (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
+        return run
     if not problem.is_linear_scalar and not (problem.pencil or problem.spec.time):
-        start = of_field(before.field, before.setting.frame, problem.frame)
-    return replace(
-        run, start=start or run.start, warm_start=before.warm_start if is_alike and is_solved else None
-    )
+        run = replace(run, start=of_field(before.field, before.setting.frame, problem.frame))
+    is_alike = _outline(old) == _outline(problem) and old.is_linear_scalar == problem.is_linear_scalar
+    is_warm = is_alike and before.report.verdict == "solved"
+    return replace(run, warm_start=before.warm_start if is_warm else None)
 
 
 def _outline(problem: Problem) -> tuple[object, ...]:
     """What decides where its cells lie."""
     return str(problem.setting.domain), problem.material_switches + problem.data_switches
+
+
+def answers_of(solution: Solution, names: Iterable[str]) -> Array:
+    """Return the (2, questions) values and bars of some answers, with NaN for None."""
+    answers = (solution.report.answers[name] for name in names)
+    return np.array([(own.value, own.error) for own in answers], float).reshape(-1, 2).T
 
 
 def described(values: Mapping[str, float]) -> str:

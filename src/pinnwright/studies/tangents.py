@@ -91,12 +91,17 @@ def natural_steps(solution: Solution, values: Array) -> Array:
     return np.where(least < np.inf, least, 1.0)
 
 
-def values_on(solution: Solution, field: Field, let: Mapping[str, Any], texts: Sequence[str]) -> Array:
-    """Return the values of some questions, on another field and with other values of some names.
+def moved(solution: Solution, change: Array, level: int = 0) -> Field:
+    """Return the field after a change along its tangents. Each `level` is one degree less."""
+    assert solution.tangents is not None
+    return solution.tangents.levels[level](np.append(1.0, change))
 
-    NaN where there is none.
-    """
-    before = solution.setting
+
+def along(
+    solution: Solution, change: Array, let: Mapping[str, Any], texts: Sequence[str], level: int = 0
+) -> Array:
+    """Return the values of some questions, or NaN, after a change along the tangents to the values of `let`."""
+    before, field = solution.setting, moved(solution, change, level)
     spec = replace(before.spec, let=before.spec.let | dict(let), perturbed={})
     setting = Setting.of(spec, before.scope.read, before.frame)
     return np.array([questions.answer(Query(text, setting), field, None).value for text in texts], float)
