@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +24,12 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.results.core_errors import spreading_share
-from pinnwright.results.questions import Known, answer, known_of, relative_error
+from pinnwright.results.questions import Known, answer, relative_error
 from pinnwright.results.solution import Solution, answer_of
 from pinnwright.verification.audit import contradicts
 from pinnwright.verification.data_audit import unseen_peaks
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
-from pinnwright.verification.report import Answer, Report, Uncertainty
+from pinnwright.verification.report import Answer, Report
 from pinnwright.verification.undefined import undefined_parts
 from pinnwright.verification.verdict import judge, with_answers
 
@@ -36,100 +37,82 @@ SMALLEST_SOLUTION = 1e-120
 BRIEF = 0.15  # seconds that the audits, and then the values at points, have however late it is
 PATIENCE = 0.5  # of an answer's share of the time, after which it settles for a wider bar
 SMALL_VARIATION = 0.05  # of a solution's size
-# For the solution's variation: the checks of so many windows or slabs, and so many points of each.
-SURVEYED_CHECKS, SURVEYED_POINTS = 8, 1000
+SURVEY = 1000  # points, which tell a solution's variation
 PREVIEWED = 3  # answers; a line has room for no more
 BOUNDS = ("max_error_bound", "l2_error_bound")
+USELESS = "None. The inequality gives more than the solution's own size."
 UNAUDITED = "There was no time to search the data for parts that the fit did not see."
 
 
+@dataclass
 class _Stages:
     """Work that may be left out. After Ctrl-C, all that is left of it is."""
 
-    def __init__(self, cutoff: float):
-        self.cutoff = cutoff
+    cutoff: float
 
     @property
     def is_interrupted(self) -> bool:
         return self.cutoff == -np.inf
 
-    def within_time(self, least: float = 0.0, hurry: float = np.inf) -> contextlib.ExitStack:
-        """A context that ends quietly when the time does, or `least` seconds from now if that is later."""
-        stack = contextlib.ExitStack()
-        stack.push(self._has_ended)
-        stack.enter_context(clock.until(max(self.cutoff, now() + least), hurry))
-        return stack
-
-    def hurry_time(self, remaining: int) -> float:
-        """When the next of the `remaining` answers should settle for a wider bar."""
-        return now() + PATIENCE * (self.cutoff - now()) / remaining
-
-    def _has_ended(self, kind: type[BaseException] | None, *_: object) -> bool:
-        if kind is KeyboardInterrupt:
+    @contextlib.contextmanager
+    def within_time(self, least: float = -np.inf, hurry: float = np.inf) -> Iterator[None]:
+        """A context that ends quietly at the cutoff, or at the time `least` if that is later."""
+        try:
+            with contextlib.suppress(clock.OutOfTime), clock.until(max(self.cutoff, least), hurry):
+                yield
+        except KeyboardInterrupt:
             self.cutoff = -np.inf
-        return kind in (KeyboardInterrupt, clock.OutOfTime)
 
 
-def concluded(
-    problem: Problem, fit: Result, evidence: Evidence, name: str, run: Run, cutoff: float
-) -> Solution:
+def concluded(problem: Problem, fit: Result, evidence: Evidence, run: Run, cutoff: float) -> Solution:
     """Judge a fit, and add the answers and bounds that there is time for."""
-    stages, field = _Stages(cutoff), fit.field
+    stages, setting, field = _Stages(cutoff), problem.setting, fit.field
     evidence = _audited(problem, field, evidence, stages)
-    if cores_of(problem.setting) and evidence.reached == 1:
-        spreading = evidence.size * spreading_share(problem.setting, field)
-        evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or "core")
-    report = judge(problem, evidence, run.tol, run.enough)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.is_near else None
     eigenvalues = tuple(own if uncertainty else replace(own, error=None) for own in fit.eigenvalues)
-    answers, late = _answers(problem, field, uncertainty, known_of(eigenvalues), stages)
-    report = replace(report, eigenvalues=eigenvalues, balance=evidence.balance)
-    notes = _notes_on_problem(problem, evidence)
+    report = replace(judge(problem, evidence, run.tol, run.enough), eigenvalues=eigenvalues)
+    solution = Solution(setting, field, uncertainty, report, fit.history, problem)
+    report = _answered(solution, problem.questions, {}, stages)
+    report = _with_bounds(problem, field, evidence, report, trusted, stages)
+    notes, balance = _notes_on_problem(problem, evidence), evidence.balance
     if report.verdict != "inconsistent":
         notes += fit.notes
-    report = _with_bounds(
-        problem, field, evidence, with_answers(report, answers, late, stages.is_interrupted), trusted, stages
-    )
     with stages.within_time():
         if problem.is_linear_scalar:
             notes += _offset_note(field, evidence)
-        if evidence.checks and _has_balance(problem) and name != "verify":
+        if evidence.checks and _has_balance(problem) and fit.description["name"] != "verify":
             with np.errstate(all="ignore"):
-                report = replace(report, balance=balance_of(problem, evidence.checks[0]))
+                balance = balance_of(problem, evidence.checks[0])
         if problem.exact is not None:
-            report = replace(report, true_error=relative_error(problem.setting, field, problem.exact))
+            report = replace(report, true_error=relative_error(setting, field, problem.exact))
     report = replace(
-        report, method={"name": name, **fit.description}, notes=tuple(notes), title=problem.spec.title
+        report, method=fit.description, notes=tuple(notes), balance=balance, title=setting.spec.title
     )
-    return Solution(
-        problem.setting,
-        field,
-        uncertainty,
-        report,
-        fit.history,
-        problem,
-        warm_start=fit.warm_start,
-        tangents=fit.tangents,
-        spectrum=fit.spectrum,
-        stopped="interrupt" if stages.is_interrupted or fit.is_interrupted else evidence.stopped,
-    )
+    solution = replace(solution, warm_start=fit.warm_start, tangents=fit.tangents, spectrum=fit.spectrum)
+    stopped = "interrupt" if stages.is_interrupted or fit.is_interrupted else evidence.stopped
+    return replace(solution, report=report, stopped=stopped)
 
 
-def with_questions(
-    solution: Solution, ask: Mapping[str, str], sensitivities: Known, cutoff: float
-) -> Solution:
-    """Answer the questions of a solution that was solved without them."""
-    stages, found = _Stages(cutoff), dict[str, Answer]()
+def with_questions(solution: Solution, ask: Mapping[str, str], known: Known, cutoff: float) -> Solution:
+    """Answer the questions of a solution that was solved without them. `known` holds its sensitivities."""
+    stages = _Stages(cutoff)
     setting = replace(solution.setting, spec=replace(solution.setting.spec, ask=dict(ask)))
-    for done, (name, text) in enumerate(ask.items()):
-        with stages.within_time(BRIEF / len(ask), stages.hurry_time(len(ask) - done)):
-            found[name] = answer_of(solution, Query(text, setting), sensitivities)
-    answers = {name: found.get(name, Answer(None, None)) for name in ask}
-    late = [name for name in ask if name not in found]
+    report = _answered(solution, {name: Query(text, setting) for name, text in ask.items()}, known, stages)
     stopped = "interrupt" if stages.is_interrupted else solution.stopped
-    report = with_answers(solution.report, answers, late, stopped == "interrupt")
     return replace(solution, setting=setting, report=report, stopped=stopped)
+
+
+def _answered(solution: Solution, queries: Mapping[str, Query], known: Known, stages: _Stages) -> Report:
+    """Return the report with the answers that there is time for. Values at points are quick, and go first."""
+    found, soon = dict[str, Answer](), now() + BRIEF
+    for done, name in enumerate(sorted(queries, key=lambda name: not _is_quick(queries[name]))):
+        hurry = now() + PATIENCE * (stages.cutoff - now()) / (len(queries) - done)
+        with stages.within_time(soon if _is_quick(queries[name]) else -np.inf, hurry):
+            found[name] = answer_of(solution, queries[name], known)
+    answers = {name: found.get(name, Answer(None, None)) for name in queries}
+    late = [name for name in queries if name not in found]
+    return with_answers(solution.report, answers, late, stages.is_interrupted or solution.is_interrupted)
 
 
 def preview(problem: Problem, field: Field) -> str:
@@ -146,53 +129,30 @@ def _is_quick(query: Query) -> bool:
 def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field | None = None) -> Solution:
     """Return the solution of a solve that made no fit, which has no evidence and usually no field."""
     message = " ".join([*problem.doubts, cause])
-    answers = dict.fromkeys(problem.questions, Answer(None, None))
-    report = Report(
-        "inaccurate", message, None, tol, answers=answers, method={"name": name}, title=problem.spec.title
-    )
+    report = Report("inaccurate", message, None, tol, method={"name": name}, title=problem.spec.title)
+    report = replace(report, answers=dict.fromkeys(problem.questions, Answer(None, None)))
     nothing = Unknowns((Unfitted(),) * problem.setting.count) if problem.setting.count > 1 else Unfitted()
     return Solution(problem.setting, field or nothing, None, report, {}, problem)
 
 
 def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages) -> Evidence:
-    unseen: tuple[str, ...] = (UNAUDITED,)
-    with stages.within_time(BRIEF):
-        unseen = tuple(_unseen(problem, field, evidence))
-    doubts = list(dict.fromkeys(evidence.doubts + unseen))
-    if not problem.is_linear_scalar:
-        return replace(evidence, doubts=tuple(doubts))
-    if _leaves_a_seam(problem, evidence) and "delta" in problem.equation.node.ops:
-        doubts.insert(0, problem.unresolved)  # an interface condition is missing
-    targets = (constraint.target for check in evidence.checks for constraint in check.constraints)
-    if evidence.size < SMALLEST_SOLUTION and evidence.singularity is None and any(map(np.any, targets)):
-        doubts.append(TOO_SMALL)
+    """Return the evidence with the doubts and the errors that come of the data, whichever method made the fit."""
+    unseen = [UNAUDITED]
+    with stages.within_time(now() + BRIEF):
+        # The fit that another method's field is judged by has had the whole audit.
+        peaks = unseen_peaks(problem, field, evidence.checks) if evidence.checks and evidence.distance else ()
+        unseen = [*peaks, *undefined_parts(problem)]
+    doubts = list(dict.fromkeys([*evidence.doubts, *unseen]))
+    if problem.is_linear_scalar:
+        if _leaves_a_seam(problem, evidence) and "delta" in problem.equation.node.ops:
+            doubts.insert(0, problem.unresolved)  # an interface condition is missing
+        targets = (constraint.target for check in evidence.checks for constraint in check.constraints)
+        if evidence.size < SMALLEST_SOLUTION and evidence.singularity is None and any(map(np.any, targets)):
+            doubts.append(TOO_SMALL)
+    if cores_of(problem.setting) and evidence.reached == 1:
+        spreading = evidence.size * spreading_share(problem.setting, field)
+        evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or "core")
     return replace(evidence, doubts=tuple(doubts))
-
-
-def _unseen(problem: Problem, field: Field, evidence: Evidence) -> Iterator[str]:
-    if evidence.checks and evidence.distance:  # The fit that this field is judged by has had the whole audit.
-        yield from unseen_peaks(problem, field, evidence.checks)
-    yield from undefined_parts(problem)
-
-
-def _answers(
-    problem: Problem, field: Field, uncertainty: Uncertainty | None, known: Known, stages: _Stages
-) -> tuple[dict[str, Answer], list[str]]:
-    """Return the answers, and the names of those that there was no time for.
-
-    Values at points are quick, and go first.
-    """
-    found, questions = dict[str, Answer](), problem.questions
-    quick = [name for name, query in questions.items() if _is_quick(query)]
-    with stages.within_time(BRIEF):
-        for name in quick:
-            found[name] = answer(questions[name], field, uncertainty, known)
-    slow = [name for name in questions if name not in quick]
-    for done, name in enumerate(slow):
-        with stages.within_time(hurry=stages.hurry_time(len(slow) - done)):
-            found[name] = answer(questions[name], field, uncertainty, known)
-    late = [name for name in questions if name not in found]
-    return {name: found.get(name, Answer(None, None)) for name in questions}, late
 
 
 def _with_bounds(
@@ -216,25 +176,14 @@ def _with_bounds(
     else:
         with stages.within_time():
             found = bounds(problem, field, evidence.checks)
-            sizes = (found.max_error, found.l2_error)
-            if not contradicts(evidence, min(size for size in (*sizes, np.inf) if size is not None)):
-                return _with_useful(report, dict(zip(BOUNDS, sizes, strict=True)), found.basis, evidence)
+            sizes = dict(zip(BOUNDS, (found.max_error, found.l2_error), strict=True))
+            if not any(size is not None and contradicts(evidence, size) for size in sizes.values()):
+                largest = max(np.abs(check.values[0]).max() for check in evidence.checks) or np.inf
+                useless = {name: USELESS for name, size in sizes.items() if size and size > largest}
+                useful: dict[str, Any] = sizes | dict.fromkeys(useless)
+                return replace(report, **useful, basis=report.basis | found.basis | useless)
             why = "The function is further off than its residual allows, so it is not smooth."
     return replace(report, basis=report.basis | dict.fromkeys(BOUNDS, f"None. {why}"))
-
-
-def _with_useful(
-    report: Report, sizes: dict[str, float | None], basis: dict[str, str], evidence: Evidence
-) -> Report:
-    """A bound that is larger than the solution says nothing."""
-    largest = max(float(np.abs(check.values[0]).max()) for check in evidence.checks)
-    for name, size in sizes.items():
-        if size is not None and size > largest > 0:
-            sizes[name] = None
-            basis = basis | {name: "None. The inequality gives more than the solution's own size."}
-    return replace(
-        report, max_error_bound=sizes[BOUNDS[0]], l2_error_bound=sizes[BOUNDS[1]], basis=report.basis | basis
-    )
 
 
 def _notes_on_problem(problem: Problem, evidence: Evidence) -> list[str]:
@@ -256,13 +205,9 @@ def _has_balance(problem: Problem) -> bool:
 
 
 def _offset_note(field: Field, evidence: Evidence) -> list[str]:
-    if evidence.survey is not None:
-        points, shares = evidence.survey
-        chosen = np.searchsorted(np.cumsum(shares), evenly(SURVEYED_POINTS, 1)[:, 0] * shares.sum())
-        values = field.apply(Rows.derivative(points[chosen]))
-    else:
-        checks = evidence.checks[:: 1 + len(evidence.checks) // SURVEYED_CHECKS]
-        values = np.concatenate([check.surveyed(SURVEYED_POINTS) for check in checks])
+    points, shares = evidence.sample
+    chosen = np.searchsorted(np.cumsum(shares), evenly(SURVEY, 1)[:, 0] * shares.sum())
+    values = field.apply(Rows.derivative(points[np.sort(chosen)]))
     variation, error = values.std(), evidence.error + evidence.distance
     if evidence.relative_error is None or not error < variation < SMALL_VARIATION * evidence.size:
         return []

@@ -59,6 +59,7 @@ class Run:
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
     warm_start: WarmStart | None = None
     answer_tol: float | None = None
+    has_tol: bool = True  # whether `tol` was given, and so must hold beside `answer_tol`
     enough: float | None = None  # with no `tol` given: a larger error that counts as solved
     directions: Directions | None = None  # along which the solution's derivatives are wanted
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from pinnwright.arrays import own_jax_settings
 from pinnwright.contract import Run
 from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg import team
@@ -39,35 +40,37 @@ FIT_GRACE = Grace(0.08, 0.8)  # for a fit that nothing can replace
 LAST_GRACE = Grace(0.17, 1.25)  # for the answers and the bounds
 
 
-def run_of(problem: Problem, started: float, progress: Progress, **given: Any) -> Run:
+@own_jax_settings()
+def run_of(
+    problem: Problem,
+    tol: float | None,
+    max_seconds: float | None,
+    seed: int | None,
+    device: str | None = None,
+    answer_tol: float | None = None,
+    progress: Progress = None,
+) -> Run:
     """An option that is None comes from the problem's [solver] table, or else from `DEFAULTS`."""
+    given = {key: value for key, value in locals().items() if key in DEFAULTS and value is not None}
     check_problem(problem)
-    began = time.perf_counter()
-    stated = problem.spec.solver | {key: value for key, value in given.items() if value is not None}
+    began, stated = time.perf_counter(), problem.spec.solver | given
     found = DEFAULTS | stated
-    _check_number("tol", found["tol"], most=1)
-    _check_number("answer_tol", found["answer_tol"], most=1)
-    _check_number("max_seconds", found["max_seconds"])
-    if found["answer_tol"] and not (problem.questions or problem.stated.find or problem.pencil):
-        raise ProblemError(
-            "`answer_tol` is for the answers under [ask], and there are none. Ask one, or give `tol`."
-        )
-    if not isinstance(found["seed"], numbers.Integral) or found["seed"] < 0:
-        raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
-    if found["device"] not in ("auto", "cpu", "gpu"):
-        raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
+    _check_options(problem, found)
+    if progress and not (progress is True or callable(progress)):
+        raise ProblemError(f"`progress` is True, or a function of a line of text, not {quote(progress)}.")
+    write = progress if callable(progress) else partial(print, file=sys.stderr, flush=True)
     allowed = found["max_seconds"] - min(problem.reading_seconds, READING_SHARE * found["max_seconds"])
-    deadline = team.agreed(started + allowed)
-    show = shown_by(progress)
+    deadline = team.agreed(began + allowed)
     return Run(
         tol=float(found["tol"]),
         seed=int(found["seed"]),
         deadline=deadline,
-        progress=lambda line: show(f"{time.perf_counter() - began:.1f} s, {line}"),
+        progress=lambda line: write(f"{time.perf_counter() - began:.1f} s, {line}") if progress else None,
         is_watched=bool(progress),
         device=found["device"],
         cutoff=FIT_GRACE.cutoff(deadline, allowed),
-        answer_tol=None if found["answer_tol"] is None else float(found["answer_tol"]),
+        answer_tol=found["answer_tol"] and float(found["answer_tol"]),
+        has_tol="tol" in stated,
         enough=None if stated.keys() & {"tol", "answer_tol"} else ENOUGH,
     )
 
@@ -77,22 +80,19 @@ def check_problem(problem: object) -> None:
         raise ProblemError(f"A Problem is needed, not {quote(problem)}. For a file, use Problem.from_file.")
 
 
-def _check_number(key: str, value: Any, most: float = math.inf) -> None:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if value is None or (is_number and 0 < float(value) <= most):
-        return
-    wanted = "a number above 0" if most == math.inf else f"a number above 0 and up to {most}"
-    hint = ""
-    if isinstance(value, str):
-        value, hint = f'"{value}"', " Write it without quotes."
-    raise ProblemError(f"`{key}` is {wanted}, not {quote(value)}.{hint}")
-
-
-def shown_by(progress: Progress) -> Callable[[str], None]:
-    if progress is True:
-        return partial(print, file=sys.stderr, flush=True)
-    if progress and not callable(progress):
+def _check_options(problem: Problem, options: dict[str, Any]) -> None:
+    for key, most in (("tol", 1), ("answer_tol", 1), ("max_seconds", math.inf)):
+        value, wanted = options[key], f"`{key}` is a number above 0" + " and up to 1" * (most == 1)
+        if isinstance(value, str):
+            raise ProblemError(f"""{wanted}, not {quote(f'"{value}"')}. Write it without quotes.""")
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if value is not None and not (is_number and 0 < float(value) <= most):
+            raise ProblemError(f"{wanted}, not {quote(value)}.")
+    if options["answer_tol"] and not (problem.questions or problem.stated.find or problem.pencil):
         raise ProblemError(
-            f"`progress` is True, or a function that takes a line of text, not {quote(progress)}."
+            "`answer_tol` is for the answers under [ask], and there are none. Ask, or give `tol`."
         )
-    return progress or (lambda line: None)
+    if not isinstance(options["seed"], numbers.Integral) or options["seed"] < 0:
+        raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(options['seed'])}.")
+    if options["device"] not in ("auto", "cpu", "gpu"):
+        raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(options['device'])}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import math
-import os
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,10 +17,10 @@ from pinnwright.adaptive.method import Adaptive
 from pinnwright.arrays import own_jax_settings
 from pinnwright.cells.steady.eigenvalues import ComplexModes
 from pinnwright.concluding import concluded, preview, unfitted, with_questions
-from pinnwright.contract import Method, Result, Run
+from pinnwright.contract import Method, Result, Run, error_of
 from pinnwright.errors import AccuracyWarning, Diverged, ProblemError, quote, suggest
-from pinnwright.fields.composite import components
 from pinnwright.fields.sources import of_field
+from pinnwright.files.output import PathLike
 from pinnwright.language.nodes import Node
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
@@ -30,12 +30,12 @@ from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
 from pinnwright.studies.answering import with_answers_within
-from pinnwright.studies.digits import above_the_noise, with_digits
+from pinnwright.studies.digits import above_the_noise, is_noisy, with_digits
 from pinnwright.studies.point_values import with_paths
 from pinnwright.studies.sensitivities import by_differences, exact_names, with_tangents
 from pinnwright.studies.trials import Trials, following
-from pinnwright.verification.audit import AUDIT_POINTS, against, by_values, denser, with_narrow_flaws
-from pinnwright.verification.foreign import Sampled, foreign_field, is_torch_module, sampled_field
+from pinnwright.verification.audit import against, for_a_stranger, with_narrow_flaws
+from pinnwright.verification.foreign import field_of
 from pinnwright.verification.report import Answer, Report
 
 METHODS = {  # imported when asked for, since most start JAX
@@ -77,7 +77,7 @@ def solve(
     seed: int | None = None,
     device: str | None = None,
     progress: Progress = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: PathLike | None = None,
     start: Solution | None = None,
     answer_tol: float | None = None,
 ) -> Solution:
@@ -89,14 +89,8 @@ def solve(
     `start` is the solution of a nearby problem, from which Newton's method or a trainer starts in place of `guess`.
     A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
     """
-    options = {
-        "tol": tol,
-        "max_seconds": max_seconds,
-        "seed": seed,
-        "device": device,
-        "answer_tol": answer_tol,
-    }
-    return _announced(solve_after(None, problem, method, options, progress, checkpoint, start))
+    run = run_of(problem, tol, max_seconds, seed, device, answer_tol, progress)
+    return _announced(solve_after(None, problem, method, run, checkpoint, start))
 
 
 @own_jax_settings()
@@ -104,80 +98,65 @@ def solve_after(
     last: Solution | None,
     problem: Problem,
     method: Method | str | None,
-    options: dict[str, Any],
-    progress: Progress,
-    checkpoint: str | os.PathLike[str] | None = None,
+    run: Run,
+    checkpoint: PathLike | None = None,
     start: Solution | None = None,
 ) -> Solution:
     """Solve with no warning. `last` is the solution at another value of a number."""
     started = now()
-    run = run_of(problem, started, progress, **options)
     chosen, problem = _method(problem, method), problem.faceted_for(run.enough or run.answer_tol or run.tol)
+    is_adaptive = isinstance(chosen, Adaptive)
     if start is not None:
         run = replace(run, start=_source(start, problem), start_field=start.field)
-    if (problem.pencil or problem.contacts or problem.sharp_tests) and not isinstance(chosen, Adaptive):
+    if (problem.pencil or problem.contacts or problem.sharp_tests) and not is_adaptive:
         what = "[eigen]" if problem.pencil else "`jump`" if problem.contacts else SHARP_LAW
         raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
     if checkpoint is not None and (problem.is_fitted or problem.sensitivities):
         raise ProblemError(
-            "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
+            "A checkpoint holds one fit, and constants and sensitivities take more. Leave it out."
         )
-    is_adaptive = isinstance(chosen, Adaptive)
+    once, run = partial(_studied, chosen, checkpoint), following(run, problem, last)
+    may_repeat = is_adaptive and checkpoint is None and not is_noisy(problem)
+    first = partial(above_the_noise, once) if may_repeat else once
     with clock.holding_interrupts() if is_adaptive else contextlib.nullcontext() as interrupt:
-        if last is not None:
-            run = following(run, problem, last)
-        once = partial(_studied, chosen, checkpoint)
-        # A bar that comes of noisy data is not the solver's to narrow.
-        may_repeat = (
-            is_adaptive and checkpoint is None and not (problem.readings or problem.statement.noisy_texts)
-        )
-        first = partial(above_the_noise, once) if may_repeat else once
         if run.answer_tol is None:
-            solution = with_digits(
-                once if may_repeat else None,
-                problem,
-                with_paths(first(problem, run), problem, run),
-                run,
-            )
+            solution = with_paths(first(problem, run), problem, run)
+            solution = with_digits(once if may_repeat else None, problem, solution, run)
         else:
-            has_tol = "tol" in problem.spec.solver or bool(options["tol"])
-            solution = with_answers_within(first, problem, run, has_tol)
-    if interrupt and interrupt.is_set():
-        solution = replace(solution, stopped="interrupt")
-    return _timed(solution, started)
+            solution = with_answers_within(first, problem, run)
+    return _timed(_stopped_by(interrupt, solution), started)
 
 
-def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
+def _studied(method: Method, checkpoint: PathLike | None, problem: Problem, run: Run) -> Solution:
     """One solve, or as many as its constants and sensitivities take."""
+    once, is_adaptive = partial(_solved, method, checkpoint), isinstance(method, Adaptive)
     if not (problem.is_fitted or problem.sensitivities):
-        return _solved(method, checkpoint, problem, run)
-    cutoff, is_adaptive = LAST_GRACE.cutoff(run.deadline, run.seconds_left), isinstance(method, Adaptive)
+        return once(problem, run)
+    cutoff = LAST_GRACE.cutoff(run.deadline, run.seconds_left)
     exact = exact_names(problem) if is_adaptive and not problem.is_fitted else []
     names = {leaf.value[1] for leaf in problem.sensitivities} - set(exact)
     own = replace(run, deadline=now() + run.seconds_left / (1 + SOLVES_PER_NAME * len(names)))
-    found: dict[Node, Answer] = {}
     if problem.is_fitted:
         from pinnwright.studies.constants import with_constants  # SciPy's statistics are slow to import
 
-        solution = with_constants(problem, partial(_solved, method, None), own, is_adaptive)
+        solution, found = with_constants(problem, once, own, is_adaptive), dict[Node, Answer]()
     else:
-        solution, found = with_tangents(problem, exact, partial(_solved, method, None), own)
+        solution, found = with_tangents(problem, exact, once, own)
     if not solution.is_interrupted:
         trials = Trials(partial(_studied, method, None), run, solution, count=1)
-        found |= by_differences(
-            problem, [leaf for leaf in problem.sensitivities if leaf not in found], trials
-        )
+        found |= by_differences(problem, [own for own in problem.sensitivities if own not in found], trials)
         solution = replace(solution, stopped="interrupt") if trials.is_interrupted else solution
     return with_questions(solution, problem.spec.ask, found, cutoff)
 
 
-def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
-    started = now()
-    share = 1.0 if isinstance(method, Adaptive) else 1 - REFERENCE_SHARE
-    own = replace(run, deadline=started + share * (run.deadline - started))
-    own = replace(own, preview=partial(preview, problem)) if run.is_watched else own
+def _solved(method: Method, checkpoint: PathLike | None, problem: Problem, run: Run) -> Solution:
+    allowed = run.seconds_left
+    spared = 0.0 if isinstance(method, Adaptive) else REFERENCE_SHARE * allowed
+    shown = partial(preview, problem) if run.is_watched else None
     try:
-        fit = fit_with(method, problem, own, checkpoint)
+        fit = fit_with(
+            method, problem, replace(run, deadline=run.deadline - spared, preview=shown), checkpoint
+        )
     except clock.OutOfTime:
         return unfitted(problem, method.name, run.tol, NO_TIME)
     except Diverged:
@@ -185,23 +164,19 @@ def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solu
         return unfitted(problem, method.name, run.tol, NO_FIRST_STEP if problem.spec.time else cause)
     except ComplexModes:
         eigen = dict(problem.spec.eigen or {})
-        return _solved(
-            method, None, problem.changed({}, eigen=eigen | {"near": f"{eigen['near']!r}+0j"}), run
-        )
+        eigen["near"] = f"{eigen['near']!r}+0j"
+        return _solved(method, None, problem.changed({}, eigen=eigen), run)
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
-    return _concluded(problem, fit, method.name, run, started, advice)
+    fit = replace(fit, description={"name": method.name} | fit.description)
+    return _concluded(problem, fit, run, allowed, advice)
 
 
 class Audit(Report):
     """The report on a model that was audited, which can also draw it."""
 
-    _solution: Solution
-
-    @staticmethod
-    def of(solution: Solution) -> Audit:
-        found = Audit(**vars(solution.report))
-        object.__setattr__(found, "_solution", solution)
-        return found
+    def __init__(self, solution: Solution):
+        super().__init__(**vars(solution.report))
+        self._solution = solution
 
     def plot(self, kind: str = "error", **options: Any) -> Any:
         """Where the model is wrong. Other kinds, and the options, are those of `Solution.plot`."""
@@ -212,7 +187,6 @@ class Audit(Report):
         return Report.from_dict, (self.to_dict(),)
 
 
-@own_jax_settings()
 def verify(
     problem: Problem,
     function: Callable[..., Any],
@@ -229,19 +203,17 @@ def verify(
     each of those has a first axis for them. If `batched`, it takes (n, d) points and returns values only.
     A `torch.nn.Module` is taken in that way.
     """
-    started = now()
-    run = run_of(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed)
+    started, run = now(), run_of(problem, tol, max_seconds, seed)
     if problem.is_fitted or problem.sensitivities or problem.pencil:
         raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
     if problem.sharp_tests:
         raise ProblemError(f"`verify` cannot take {SHARP_LAW}. Write the step as a steep `tanh`.")
-    fit = Result(
-        (sampled_field if batched or is_torch_module(function) else foreign_field)(function, problem.setting),
-        {},
-    )
     advice = "Train it further, with more points there." + FREE_CONSTANT * problem.floats
-    solution = _concluded(problem, fit, "verify", run, started, advice)
-    return Audit.of(_announced(_timed(with_digits(None, problem, solution, run), started)))
+    with own_jax_settings():
+        fit = Result(field_of(function, problem.setting, batched), {"name": "verify"})
+        solution = _concluded(problem, fit, run, run.deadline - started, advice)
+        solution = with_digits(None, problem, solution, run)
+    return Audit(_announced(_timed(solution, started)))
 
 
 def _source(start: Solution, problem: Problem) -> Source:
@@ -278,52 +250,43 @@ def _method(problem: Problem, method: Method | str | None) -> Method:
     return kind()
 
 
-def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: float, advice: str) -> Solution:
-    allowed = run.deadline - started
-    evidence, cutoff = fit.evidence, LAST_GRACE.cutoff(run.deadline, allowed)
+def _concluded(problem: Problem, fit: Result, run: Run, allowed: float, advice: str) -> Solution:
+    """Return the solution of a fit. One with no evidence of its own is judged by its distance to a better one."""
+    evidence, cutoff, name = fit.evidence, LAST_GRACE.cutoff(run.deadline, allowed), fit.description["name"]
     if evidence is None:
         reference = _reference(problem, fit, run, max(run.seconds_left, REFERENCE_SHARE * allowed))
-        if reference is None:
+        if reference is None or (evidence := reference.evidence) is None:
             return unfitted(problem, name, run.tol, NO_REFERENCE, fit.field)
-        assert reference.evidence is not None
-        evidence, cutoff = reference.evidence, max(cutoff, LAST_GRACE.cutoff(now(), 0.0))
-        if isinstance(components(fit.field)[0], Sampled):
-            evidence = by_values(evidence)
-        elif name == "verify":  # nothing is known of how narrow a stranger's flaws may be
-            evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
-        evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
+        cutoff, pair = max(cutoff, LAST_GRACE.cutoff(now(), 0.0)), (fit.field, reference.field)
         if name == "verify":
-            evidence = with_narrow_flaws(
-                problem.setting, fit.field, reference.field, evidence, run.seed, run.seconds_left
-            )
+            evidence = for_a_stranger(problem, fit.field, evidence, run.seed)
+        evidence = against(problem.setting, *pair, evidence, advice)
+        if name == "verify":
+            evidence = with_narrow_flaws(problem.setting, *pair, evidence, run.seed, run.seconds_left)
     with blas_threads(1), clock.holding_interrupts() as interrupt:
-        solution = concluded(problem, fit, evidence, name, run, cutoff)
-    return replace(solution, stopped="interrupt") if interrupt.is_set() else solution
+        solution = concluded(problem, fit, evidence, run, cutoff)
+    return _stopped_by(interrupt, solution)
 
 
 def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Result | None:
     """A better fit by the default method, to judge another's by. None if Newton's method finds none."""
     stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
-    device = "auto" if run.device == "gpu" else run.device
-    own = replace(
-        run,
-        tol=stricter,
-        deadline=now() + seconds,
-        device=device,
-        cutoff=math.inf,
-        warm_start=None,
-        enough=None,
+    own = Run(
+        stricter, run.seed, now() + seconds, run.progress, device="cpu" if run.device == "cpu" else "auto"
     )
-    nearest = run.start
-    if not problem.statement.is_linear:  # of several solutions, judge by the nearest
-        nearest = of_field(fit.field, problem.frame, problem.frame)
+    # Of several solutions, the nearest judges. Failing that start, the problem's own is tried.
+    nearest = run.start if problem.statement.is_linear else of_field(fit.field, problem.frame, problem.frame)
     found = None
-    for start in [nearest, None] if nearest else [None]:  # failing that start, the problem's own
+    for start in [nearest, None] if nearest else [None]:
         with contextlib.suppress(Diverged):
             found = Adaptive().fit(problem, replace(own, start=start))
-            if found.evidence and found.evidence.relative_error is not None:
+            if error_of(found) < math.inf:
                 break
     return found
+
+
+def _stopped_by(interrupt: threading.Event | None, solution: Solution) -> Solution:
+    return replace(solution, stopped="interrupt") if interrupt and interrupt.is_set() else solution
 
 
 def _timed(solution: Solution, started: float) -> Solution:

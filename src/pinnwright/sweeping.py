@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from pinnwright import limits
 from pinnwright.contract import Method
 from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote
-from pinnwright.options import Progress, check_problem, shown_by
+from pinnwright.options import Progress, check_problem, run_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.spec import number
 from pinnwright.results.solution import Solution
 from pinnwright.solving import solve_after
+from pinnwright.studies.trials import labelled
 from pinnwright.verification.report import Answer, Report
 
 
@@ -38,10 +39,8 @@ class Sweep:
         return {name: [own.answers.get(name, Answer(None, None)) for own in self.reports] for name in names}
 
     def to_dict(self) -> dict[str, Any]:
-        rows = [
-            {"value": value} | own.to_dict() for value, own in zip(self.values, self.reports, strict=True)
-        ]
-        return {"name": self.name, "rows": rows}
+        pairs = zip(self.values, self.reports, strict=True)
+        return {"name": self.name, "rows": [{"value": value} | own.to_dict() for value, own in pairs]}
 
     def to_csv(self) -> str:
         """A question's name that a spreadsheet would run is written with a `'` before it."""
@@ -100,49 +99,22 @@ def sweep(
     wanted = [number(name, value) for value in itertools.islice(values, limits.SWEEP_VALUES + 1)]
     if not 0 < len(wanted) <= limits.SWEEP_VALUES:
         raise ProblemError(f"A sweep takes from 1 value to the limit of {limits.SWEEP_VALUES}.")
-    found, last = Sweep(name, [], [], []), None
-    options = {
-        "tol": tol,
-        "max_seconds": max_seconds,
-        "seed": seed,
-        "device": device,
-        "answer_tol": answer_tol,
-    }
-    for i, value in enumerate(wanted):
-        label = f"{name} = {value:.6g} ({i + 1} of {len(wanted)})"
-        try:
-            show = partial(_labelled, shown_by(progress), label)
-            solution, report = _one(problem, {name: value}, method, options, show, last)
-        except KeyboardInterrupt:
-            break
-        found.values.append(value)
-        found.reports.append(report)
-        found.solutions.append(solution)
-        if report.error_estimate is not None:
-            last = solution
-        if solution and solution.is_interrupted:
-            break
+    rows, last = list[tuple[Any, ...]](), None
+    with contextlib.suppress(KeyboardInterrupt):
+        for i, value in enumerate(wanted):
+            try:
+                changed = problem.changed({name: value})
+            except ProblemError as error:  # a bad value is only reported, where a bad option is refused
+                rows.append((value, Report("inaccurate", str(error), None, tol or 0.0), None))
+                continue
+            run = run_of(changed, tol, max_seconds, seed, device, answer_tol, progress)
+            run = labelled(run, f"{name} = {value:.6g} ({i + 1} of {len(wanted)})")
+            solution = solve_after(last, changed, method, run)
+            rows.append((value, solution.report, solution))
+            last = last if solution.report.error_estimate is None else solution
+            if solution.is_interrupted:
+                break
+    found = Sweep(name, *([row[column] for row in rows] for column in range(3)))
     if failed := len(wanted) - sum(report.verdict == "solved" for report in found.reports):
         warnings.warn(f"{failed} of {len(wanted)} values are not solved.", AccuracyWarning, stacklevel=2)
     return found
-
-
-def _labelled(progress: Callable[[str], None], label: str, line: str) -> None:
-    progress(f"{label}: {line}")
-
-
-def _one(
-    problem: Problem,
-    let: dict[str, float],
-    method: Any,
-    options: dict[str, Any],
-    progress: Any,
-    last: Solution | None,
-) -> tuple[Solution | None, Report]:
-    """Bad options are refused, where a bad value is only reported."""
-    try:
-        changed = problem.changed(let)
-    except ProblemError as error:
-        return None, Report("inaccurate", str(error), None, options["tol"] or 0.0)
-    solution = solve_after(last, changed, method, options, progress)
-    return solution, solution.report

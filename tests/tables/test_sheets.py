@@ -97,7 +97,7 @@ def test_other_cells_settle_three_digits():
         ("x,f\n0,1 K\n", "line 2.*units belong in the header"),
         ("\n# nothing\n", "no row of numbers"),
         ("", "empty"),
-        (b"PK\x03\x04", "workbook"),
+        (b"PK\x03\x04\x14\0\0\0", "workbook"),
         (b"\x7fELF\0\0", "not text"),
         pytest.param("1," * 5000, "columns are too many", id="wide"),
         pytest.param("1" * 200_000, "too long", id="long"),

@@ -37,14 +37,14 @@ def test_with_no_time_for_a_first_fit_there_are_no_values(monkeypatch, tmp_path)
 
 
 def at_the_first_integral(monkeypatch, action):
-    answer = concluding.answer
+    answer = concluding.answer_of
 
-    def answered(query, *rest):
+    def answered(solution, query, *rest):
         if "integral" in query.text:
             action()
-        return answer(query, *rest)
+        return answer(solution, query, *rest)
 
-    monkeypatch.setattr(concluding, "answer", answered)
+    monkeypatch.setattr(concluding, "answer_of", answered)
 
 
 def assert_only_the_value_is_answered(report):

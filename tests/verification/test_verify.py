@@ -124,3 +124,9 @@ def test_a_narrow_bump_in_a_model_is_measured(plate, width):
     with pytest.warns(pw.AccuracyWarning, match=r"x = 0\.(71|709)"):
         report = pw.verify(plate, model, batched=True, tol=error / 5, max_seconds=600)
     assert 0.8 * error < report.error_estimate < 3 * error
+
+
+def test_a_model_of_a_solution_that_is_zero_is_judged_by_its_values_too():
+    problem = pw.Problem("u_xx = 0", "box(x=[0, 1])", "u = 0")
+    with pytest.warns(pw.AccuracyWarning):
+        assert pw.verify(problem, lambda x: x * (1 - x), batched=True).verdict == "inaccurate"

@@ -1,11 +1,13 @@
 """The `pinnwright` command: its arguments and exit status. The numerics are imported once they are needed."""
 
 import argparse
+import functools
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from pinnwright import __version__
 from pinnwright.cli import commands
@@ -15,18 +17,13 @@ from pinnwright.results.plot_kinds import KINDS
 REFUSED = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
 class _Once(argparse.Action):
     """An option that may be given once, since a second would silently replace the first."""
 
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        found: argparse.Namespace,
-        value: object,
-        option: str | None = None,
-    ) -> None:
+    def __call__(self, parser: argparse.ArgumentParser, found: Any, value: Any, option: Any = None) -> None:
         if getattr(found, self.dest) is not None:
             parser.error(f"{option} may be given only once.")
         setattr(found, self.dest, value)
@@ -55,47 +52,25 @@ def _parser() -> argparse.ArgumentParser:
 
     for reader in (solve, check):
         reader.add_argument("file", metavar="FILE", help="the problem, in TOML")
-        reader.add_argument(
-            "--set", action="append", default=[], metavar="NAME=VALUE", help="override a [let] value"
-        )
+        reader.add_argument("--set", **REPEATED, metavar="NAME=VALUE", help="override a [let] value")
     for writer in (solve, evaluate):
-        writer.add_argument(
-            "--show",
-            action="append",
-            default=[],
-            metavar="NAME=EXPRESSION",
-            help="also draw or write this quantity",
-        )
-    solve.add_argument(
-        "--tol", type=float, metavar="T", help="relative L2 error wanted (default: aim at 1e-6, accept 1e-3)"
-    )
-    solve.add_argument(
-        "--answer-tol", type=float, metavar="A", help="each answer's bar, as a share of its value"
-    )
-    solve.add_argument("--max-seconds", type=float, metavar="S", help="time limit (default 60)")
-    solve.add_argument(
-        "--method", metavar="M", help="adaptive, gauss-newton, gradient-descent or kernel-flow"
-    )
-    solve.add_argument("--seed", type=int, metavar="N", help="of the random choices (default 0)")
-    solve.add_argument("--device", metavar="D", help="auto, cpu or gpu")
-    solve.add_argument("--checkpoint", metavar="FILE", help="keep the fit's state here, and resume from it")
-    solve.add_argument("--json", action="store_true", help="print the report as one JSON object")
-    solve.add_argument(
-        "--save", action=_Once, metavar="OUT.npz", help="save the solution, for `eval` and `pw.load`"
-    )
-    solve.add_argument(
-        "--plot", action=_Once, metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif"
-    )
-    solve.add_argument("--plot-kind", choices=KINDS, default="solution", help="what --plot draws")
-    solve.add_argument("--cut", metavar="AXIS", help="draw a solid cut open across the middle of this axis")
-    solve.add_argument(
-        "--sweep", action=_Once, metavar="NAME=A,B,...", help="solve for each value of a [let] number"
-    )
-    solve.add_argument(
-        "--export",
-        action=_Once,
-        metavar="OUT.csv|.vtk|.vtu|.vtk.series",
-        help="write its values on a grid, or a sweep's table",
+        writer.add_argument("--show", **REPEATED, metavar="NAME=EXPRESSION", help="also draw or write this")
+    option, once = solve.add_argument, functools.partial(solve.add_argument, action=_Once)
+    option("--tol", type=float, metavar="T", help="relative L2 error (default: aim at 1e-6, accept 1e-3)")
+    option("--answer-tol", type=float, metavar="A", help="each answer's bar, as a share of its value")
+    option("--max-seconds", type=float, metavar="S", help="time limit (default 60)")
+    option("--method", metavar="M", help="adaptive, gauss-newton, gradient-descent or kernel-flow")
+    option("--seed", type=int, metavar="N", help="of the random choices (default 0)")
+    option("--device", metavar="D", help="auto, cpu or gpu")
+    option("--checkpoint", metavar="FILE", help="keep the fit's state here, and resume from it")
+    option("--json", action="store_true", help="print the report as one JSON object")
+    once("--save", metavar="OUT.npz", help="save the solution, for `eval` and `pw.load`")
+    once("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
+    option("--plot-kind", choices=KINDS, default="solution", help="what --plot draws")
+    option("--cut", metavar="AXIS", help="draw a solid cut open across the middle of this axis")
+    once("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
+    once(
+        "--export", metavar="OUT.csv|.vtk|.vtu|.vtk.series", help="write a grid of values, or a sweep's table"
     )
     check.add_argument("--plot", action=_Once, metavar="OUT.png", help="draw which condition holds where")
     evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")

@@ -22,7 +22,6 @@ from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote, s
 from pinnwright.files.output import check_writable, replacing, suffix_of
 
 Command = Callable[[Namespace], int]
-Output = tuple[str | None, Callable[[str], object]]  # a path, if one was given, and what writes to it
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SETTINGS = ("tol", "answer_tol", "max_seconds", "seed", "device")
@@ -77,6 +76,10 @@ def _list(summaries: dict[str, str]) -> None:
 
 
 def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
+    from pinnwright.files.export import check_export
+    from pinnwright.files.storage import check_replaceable
+    from pinnwright.results.quantities import check_columns
+
     paths = [path for path in (options.save, options.plot, options.export, options.checkpoint) if path]
     inputs = [options.file, *(Path(options.file).parent / read.file for read in problem.files.sheets)]
     taken = set(map(os.path.realpath, inputs))
@@ -85,49 +88,35 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
             raise ProblemError(f"Cannot write {quote(path)}: it is an input, or another output.")
         taken.add(os.path.realpath(path))
         check_writable(path)
-    if options.save:
-        from pinnwright.files.storage import check_replaceable
-
-        check_replaceable(options.save)
-    if options.show:
-        from pinnwright.results.quantities import check_columns
-
-        if options.sweep or not (options.plot or options.export):
-            raise ProblemError(
-                "--show goes with --plot or --export of one solve. For a number, add a question to [ask]."
-            )
-        check_columns(problem.setting, _shown(options))
-    if options.plot_kind == "readings" and not problem.readings:
+    setting, kind = problem.setting, options.plot_kind
+    if options.show and (options.sweep or not (options.plot or options.export)):
+        raise ProblemError("--show goes with --plot or --export of one solve. Ask for a number under [ask].")
+    if kind == "readings" and not problem.readings:
         raise ProblemError("The plot `readings` needs a problem with [[measured]].")
-    if options.plot_kind == "functions" and not any(
-        isinstance(own, dict) for own in problem.stated.find.values()
-    ):
+    if kind == "functions" and problem.stated.find.keys() <= problem.constants.keys():
         raise ProblemError("The plot `functions` needs an unknown function under [find].")
-    if options.cut and not (
-        options.plot and problem.setting.space_dim == 3 and options.cut in problem.setting.names[:3]
-    ):
-        raise ProblemError(
-            f"--cut goes with --plot of a solid, and names one of its axes, not {quote(options.cut)}."
-        )
+    if options.cut and not (options.plot and setting.space_dim == 3 and options.cut in setting.names[:3]):
+        raise ProblemError(f"--cut goes with --plot of a solid, and names an axis, not {quote(options.cut)}.")
+    check_columns(setting, _shown(options))
+    if options.save:
+        check_replaceable(options.save)
+    if options.export:
+        check_export(setting, options.export)
     if options.plot:
         from pinnwright.results.pictures import check_picture
 
-        check_picture(problem.setting, options.plot, options.plot_kind)
-    if options.export:
-        from pinnwright.files.export import check_export
-
-        check_export(problem.setting, options.export)
+        check_picture(setting, options.plot, kind)
 
 
-def _deliver(found: pw.Report | pw.Sweep, as_json: bool, *outputs: Output) -> None:
+def _deliver(found: pw.Report | pw.Sweep, options: Namespace, **writers: Callable[[str], object]) -> None:
     """Print a result, and write each output whose path was given. One that fails does not cost the others."""
     failures = []
     try:
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found, flush=True)
+        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if options.json else found, flush=True)
     finally:  # a reader that left early must not cost the files
-        for path, write in outputs:
+        for name, write in writers.items():
             try:
-                if path:
+                if path := getattr(options, name):
                     with _progress() as progress, clock.counting(progress, f"writing {path}"):
                         write(path)
             except ProblemError as error:
@@ -153,9 +142,7 @@ def solve(options: Namespace) -> int:
         save_picture(solution, path, options.plot_kind, shown, options.cut)
 
     export = functools.partial(solution.export, show=shown)
-    _deliver(
-        report, options.json, (options.save, solution.save), (options.export, export), (options.plot, plot)
-    )
+    _deliver(report, options, save=solution.save, export=export, plot=plot)
     return 0 if report.verdict == "solved" else NOT_SOLVED
 
 
@@ -164,9 +151,7 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
     try:
         values = [float(value) for value in listed.split(",")]
     except ValueError:
-        raise ProblemError(
-            f"--sweep takes a name and numbers, as in h=5,10,20, not {quote(options.sweep)}."
-        ) from None
+        raise ProblemError(f"--sweep takes numbers, as in h=5,10,20, not {quote(options.sweep)}.") from None
     if options.save or options.checkpoint or (options.plot and not problem.questions):
         raise ProblemError("--sweep gives the answers under [ask], with neither --save nor --checkpoint.")
     if options.export:
@@ -190,7 +175,7 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
             found.plot(ax=(figure := Figure()))
             save_figure(figure, path)
 
-    _deliver(found, options.json, (options.export, export), (options.plot, plot))
+    _deliver(found, options, export=export, plot=plot)
     solved = [report for report in found.reports if report.verdict == "solved"]
     return 0 if len(solved) == len(values) else NOT_SOLVED  # after Ctrl-C some values have no report
 
@@ -208,9 +193,7 @@ def evaluate(options: Namespace) -> int:
     shown = unknowns_of(setting, solution.field)
     shown += [shown_of(solution, text, name) for name, text in texts.items()]
     request = Request.at(options.points, setting.names, setting.spec.unknowns)
-    sheet = read_sheet(
-        options.points, request, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS
-    )
+    sheet = read_sheet(options.points, request, limits.POINTS_FILE_BYTES, limits.POINTS_ROWS)
     points = sheet.values
     values, outside = values_at(setting, shown, points)
     write_csv(sys.stdout, setting, shown, points, values)

@@ -8,8 +8,8 @@ from __future__ import annotations
 import json
 import os
 import zipfile
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from pinnwright.files.output import PathLike, replacing
 
 NUMERIC = "biufc"  # the kinds of array that a file may hold
 HEADER_BYTES = 256  # at most, before the numbers of one array
-ZIP_OVERHEAD = 1.1  # a file may be this much larger than its members
+Kept = TypeVar("Kept")
 
 
 class Encoder:
@@ -64,16 +64,12 @@ class Encoder:
 class Decoder:
     """The objects that are rebuilt from the JSON and arrays of an archive."""
 
-    def __init__(
-        self, objects: list[dict[str, Any]], arrays: list[Array], catalogue: Mapping[str, Entry] = SAVED
-    ):
+    def __init__(self, objects: list[Any], arrays: list[Array], catalogue: Mapping[str, Entry] = SAVED):
         self.arrays = arrays
         self._built: list[tuple[Any, int]] = []  # each object, and its size with shared parts written out
         for stored in objects:
             if stored["class"] not in catalogue:
-                raise ProblemError(
-                    f"it holds a {quote(stored['class'])}, which this version does not know. Upgrade pinnwright."
-                )
+                raise ProblemError(f"this version does not know its {quote(stored['class'])}. Upgrade it.")
             build, keys = catalogue[stored["class"]]
             self._size = 0
             built = build(*(self.decode(stored["fields"][key]) for key in keys.split()))
@@ -95,38 +91,40 @@ class Decoder:
         return self.arrays[value["array"]] if "array" in value else complex(*value["complex"])
 
 
-class TooLarge(ProblemError):
-    pass
-
-
 def write_archive(path: PathLike, title: str, manifest: dict[str, Any], arrays: list[Array]) -> None:
     """Write JSON and arrays to one file. `title` names the manifest, and so tells one kind of archive from another."""
     members: dict[str, Any] = {title: np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     members |= {str(i): array for i, array in enumerate(arrays)}
     sizes = [member.nbytes + HEADER_BYTES for member in members.values()]
-    _require_within(sum(sizes), sizes[0], limits.SAVED_BYTES)
+    _require_within(sum(sizes), sizes[0], limits.SAVED_BYTES, f"Cannot write {quote(path)}: ")
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **members)
 
 
-def read_archive(path: PathLike, title: str) -> tuple[dict[str, Any], list[Array]]:
-    """The manifest and the arrays. Damage can surface as any exception. No pickle is ever read."""
-    _require_within((packed := os.path.getsize(path)) / ZIP_OVERHEAD, 0, limits.SAVED_BYTES)
-    with zipfile.ZipFile(path) as archive:
+def read_archive(path: PathLike, title: str, unpack: Callable[..., Kept], refusal: str, kind: str) -> Kept:
+    """Return what `unpack` makes of the manifest and the arrays. No pickle is ever read.
 
-        def array(name: object) -> Array:
-            with archive.open(f"{name}.npy") as member:
-                found = np.lib.format.read_array(member, allow_pickle=False)
-            if found.dtype.kind not in NUMERIC:
-                raise TypeError("an array does not hold numbers")
-            return found
+    If that fails, the path and the cause go in the braces of `refusal`. `kind` says what the file should have been.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = [member.file_size for member in archive.infolist()]
+            most_bytes = min(limits.SAVED_BYTES, os.path.getsize(path) + limits.UNPACKED_BYTES)
+            _require_within(sum(sizes), archive.getinfo(f"{title}.npy").file_size, most_bytes)
+            members = (archive.open(f"{name}.npy") for name in [title, *range(len(sizes) - 1)])
+            text, *arrays = (np.lib.format.read_array(member, allow_pickle=False) for member in members)
+        if any(array.dtype.kind not in NUMERIC for array in arrays):
+            raise TypeError("an array does not hold numbers")
+        return unpack(json.loads(text.tobytes()), arrays)
+    except ProblemError as error:
+        cause = str(error)
+    except PermissionError as error:
+        cause = f"{error.strerror}."
+    except Exception:  # damage can surface as any exception, from zipfile to a field's formula
+        cause = f"it is not {kind}, or is truncated or damaged."
+    raise ProblemError(refusal.format(quote(path), cause))
 
-        sizes = [member.file_size for member in archive.infolist()]
-        most_bytes = min(limits.SAVED_BYTES, packed + limits.UNPACKED_BYTES)
-        _require_within(sum(sizes), archive.getinfo(f"{title}.npy").file_size, most_bytes)
-        return json.loads(array(title).tobytes()), [array(i) for i in range(len(sizes) - 1)]
 
-
-def _require_within(size: float, text_size: float, most_bytes: int) -> None:
+def _require_within(size: float, text_size: float, most_bytes: int, opening: str = "") -> None:
     if size > most_bytes or text_size > limits.SAVED_TEXT_BYTES + HEADER_BYTES:
-        raise TooLarge(f"it is over the limit of {most_bytes:,} bytes, or holds too much text.")
+        raise ProblemError(f"{opening}it is over the limit of {most_bytes:,} bytes, or holds too much text.")

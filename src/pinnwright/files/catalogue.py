@@ -27,22 +27,13 @@ from pinnwright.language.evaluation import Program
 from pinnwright.networks.training import ansatzes, kernels
 from pinnwright.networks.training.networks import Perceptron
 from pinnwright.networks.training.trial import TrialField, TrialForm
+from pinnwright.networks.units import sparse
 from pinnwright.networks.units.bases import Lattice, Monomials, Product, Radial
 from pinnwright.networks.units.characteristics import Kinks, RidgeLattice
 from pinnwright.networks.units.corners import Octant
 from pinnwright.networks.units.layers import Layers
 from pinnwright.networks.units.moving import Separable, Waves
 from pinnwright.networks.units.powers import Powers
-from pinnwright.networks.units.sparse import (
-    Depth,
-    Logarithmic,
-    Modes,
-    Oblique,
-    ObliqueModes,
-    Profile,
-    Ridge,
-    Sparse,
-)
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Sheet, Table
@@ -91,9 +82,9 @@ FORMAT_1 = {
     "onsets": Entry(Onsets, "wall start diffusivity terms"),
     "film": Entry(Film, "wall start diffusivity coefficient"),
     "quarter": Entry(Quarter, "walls start diffusivities"),
-    "modes": Entry(Modes, "centre half parameter periodic"),
-    "profile": Entry(Profile, "square linear constant"),
-    "sparse": Entry(Sparse, "modes axes degrees profile powers"),
+    "modes": Entry(sparse.Modes, "centre half parameter periodic"),
+    "profile": Entry(sparse.Profile, "square linear constant"),
+    "sparse": Entry(sparse.Sparse, "modes axes degrees profile powers"),
     "waves": Entry(Waves, "weights"),
     "separable": Entry(Separable, "modes weights"),
     # The papers' methods
@@ -127,9 +118,9 @@ FORMAT_2 = {
     "readings": Entry(Readings, "quantity points values noise fitted"),
     "prism": Entry(Prism, "base low high"),
     "turned": Entry(Turned, "part matrix shift"),
-    "ridge": Entry(Ridge, "square linear constant squeeze"),
-    "directions": Entry(ObliqueModes, "centre half parameter periodic matrix squeeze"),
-    "oblique": Entry(Oblique, "directions axes degrees"),
+    "ridge": Entry(sparse.Ridge, "square linear constant squeeze"),
+    "directions": Entry(sparse.ObliqueModes, "centre half parameter periodic matrix squeeze"),
+    "oblique": Entry(sparse.Oblique, "directions axes degrees"),
     "unfitted": Entry(Unfitted, ""),
 }
 FORMAT_3 = {
@@ -142,8 +133,8 @@ FORMAT_3 = {
     "loops": Entry(Loops, "controls weights"),
     "triangles": Entry(Triangles, "corners"),
     "solid": Entry(Solid, "surface"),
-    "depth": Entry(Depth, "square linear constant"),
-    "logarithmic": Entry(Logarithmic, "square linear constant pole"),
+    "depth": Entry(sparse.Depth, "square linear constant"),
+    "logarithmic": Entry(sparse.Logarithmic, "square linear constant pole"),
     "nearby solutions": Entry(Neighbours, "names values frames fields roots slack"),
     "polynomials": Entry(
         Polynomials, "atlas centres matrices degree coefficients walled wall_gradients corners"

@@ -35,6 +35,7 @@ from pinnwright.verification.evidence import Check
 
 FORMAT = 7  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
 MANIFEST = "checkpoint"
+REFUSAL = "Cannot resume from {}: {} Remove it, or name another file."
 INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
 WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often
 PROBES = 64  # points at which a problem's Python functions are compared
@@ -98,7 +99,9 @@ class Checkpoint:
             raise ProblemError(f"`checkpoint` is the name of a file, not {quote(path)}.")
         self.path, self.identity, self.method = path, identity, method
         check_writable(path)
-        self.state: State = self._read() if os.path.exists(path) and os.path.getsize(path) else {}
+        self.state: State = {}
+        if os.path.exists(path) and os.path.getsize(path):
+            self.state = read_archive(path, MANIFEST, self._unpacked, REFUSAL, "a checkpoint")
         self.notes: list[str] = []
         self.offered = False
         self._latest: Callable[[], State] | None = None
@@ -133,24 +136,10 @@ class Checkpoint:
         }
         write_archive(self.path, MANIFEST, manifest, encoder.arrays)
 
-    def _read(self) -> State:
-        try:
-            return self._unpacked()
-        except ProblemError as error:
-            reason = str(error)
-        except Exception:  # damage can surface as any exception
-            reason = "it is not a checkpoint, or is damaged."
-        raise ProblemError(
-            f"Cannot resume from {quote(self.path)}: {reason} Remove it, or name another file."
-        )
-
-    def _unpacked(self) -> State:
-        manifest, arrays = read_archive(self.path, MANIFEST)
+    def _unpacked(self, manifest: dict[str, Any], arrays: list[Array]) -> State:
         version = manifest.get("version", "0.1.0")  # the first release did not say
         if (manifest["format"], version) != (FORMAT, __version__):
-            raise ProblemError(
-                f"it is from pinnwright {quote(version)}, and a checkpoint lasts for one version only."
-            )
+            raise ProblemError(f"it is from pinnwright {quote(version)}, and lasts for one version only.")
         decode = Decoder(manifest["objects"], arrays, KEPT).decode
         if not self.identity.matches(Identity(*decode(manifest["problem"]))):
             raise ProblemError("it is the checkpoint of another problem, or the data have changed.")

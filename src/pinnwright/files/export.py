@@ -29,12 +29,13 @@ SCATTERED = 10_000  # points above three dimensions, where no grid fits
 CELL_TYPES = {(1, 2): 3, (2, 4): 9, (3, 4): 10, (3, 8): 12}  # VTK's, by dimension and number of vertices
 CSV_BLOCK = 2**17  # numbers
 SERIES = ".vtk.series"
+VTU_HEADER = {"type": "UnstructuredGrid", "byte_order": "LittleEndian", "header_type": "UInt64"}
 
 
 class ExportGrid(NamedTuple):
-    points: Array  # in the user's coordinates of space
+    points: Array  # (n, 3), in the user's coordinates of space
     cells: Array  # (cells, vertices)
-    cell_type: int
+    types: Array  # VTK's number for each cell's kind
 
 
 def write_csv(file: TextIO, setting: Setting, shown: Sequence[Shown], points: Array, values: Array) -> None:
@@ -49,15 +50,12 @@ def write_csv(file: TextIO, setting: Setting, shown: Sequence[Shown], points: Ar
 
 def check_export(setting: Setting, path: PathLike) -> str:
     """Refuse a path that cannot be exported to, and return its suffix."""
-    suffix = (
-        SERIES if str(path).lower().endswith(SERIES) else suffix_of(path, (".csv", ".vtk", ".vtu", SERIES))
-    )
+    is_series = str(path).lower().endswith(SERIES)
+    suffix = SERIES if is_series else suffix_of(path, (".csv", ".vtk", ".vtu", SERIES))
     if suffix != ".csv" and setting.space_dim > 3:
         raise ProblemError(f"Cannot write {quote(path)}: VTK holds up to three dimensions. Export a .csv.")
-    if suffix == SERIES and not setting.timed:
-        raise ProblemError(
-            f"Cannot write {quote(path)}: a series needs a domain and a `time`. Export a .vtk."
-        )
+    if is_series and not setting.timed:
+        raise ProblemError(f"Cannot write {quote(path)}: a series needs a domain and `time`. Export a .vtk.")
     return suffix
 
 
@@ -66,38 +64,28 @@ def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution:
     suffix = check_export(setting, path)
     dim = setting.space_dim - 1 if isinstance(setting.domain, Sphere) else setting.space_dim
     resolution = RESOLUTION.get(dim, 2) if resolution is None else resolution
-    axes = dim + 1 if setting.timed else dim
-    most = MOST_POINTS ** (1 / min(axes, 4))
+    most = MOST_POINTS ** (1 / min(dim + setting.timed, 4))
     if not (isinstance(resolution, numbers.Integral) and 2 <= resolution <= most):
         raise ProblemError(
             f"`resolution` is a whole number from 2 to a limit of {MOST_POINTS:,} points in all."
         )
     if setting.space_dim > 3:
-        _export_csv(setting, shown, path, [setting.scatter(SCATTERED)])
-        return
+        return _export_csv(setting, shown, path, [setting.scatter(SCATTERED)])
     nodes, cells = mesh(setting, int(resolution))
-    moments, times = [nodes], []
-    if setting.timed:
-        unit_times = np.linspace(0, 1, _moment_count(suffix, dim, resolution))
-        moments = [np.column_stack([nodes, np.full(len(nodes), time)]) for time in unit_times]
-        times = [float(setting.frame.user_time(time)) for time in unit_times]
+    count = FRAMES if suffix == SERIES else min(resolution, RESOLUTION[2]) if dim == 1 else MOMENTS
+    unit_times = np.linspace(0, 1, count if setting.timed else 0)
+    moments = [np.column_stack([nodes, np.full(len(nodes), time)]) for time in unit_times] or [nodes]
     if suffix == ".csv":
-        _export_csv(setting, shown, path, moments)
-        return
-    grid = ExportGrid(setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]])
-    frames = (dict(_arrays(setting, shown, points)) for points in counted(moments, "moment"))
+        return _export_csv(setting, shown, path, moments)
+    points = np.pad(setting.frame.to_user(nodes), ((0, 0), (0, 3 - nodes.shape[1])))
+    grid = ExportGrid(points, cells, np.full(len(cells), CELL_TYPES[dim, cells.shape[1]]))
+    times = [float(setting.frame.user_time(time)) for time in unit_times]
+    frames = (dict(_arrays(setting, shown, own)) for own in counted(moments, "moment"))
     if suffix == SERIES:
-        _write_series(Path(path), grid, times, frames)
-        return
-    labelled = zip(_time_labels(times) if setting.timed else [""], frames, strict=True)
+        return _write_series(Path(path), grid, times, frames)
+    labelled = zip(_time_labels(times) or [""], frames, strict=True)
     write = _write_vtu if suffix == ".vtu" else _write_vtk
-    write(path, grid, {name + label: own for label, frame in labelled for name, own in frame.items()})
-
-
-def _moment_count(suffix: str, dim: int, resolution: int) -> int:
-    if suffix == SERIES:
-        return FRAMES
-    return min(resolution, RESOLUTION[2]) if dim == 1 else MOMENTS
+    return write(path, grid, {name + label: own for label, frame in labelled for name, own in frame.items()})
 
 
 def _export_csv(setting: Setting, shown: Sequence[Shown], path: PathLike, moments: list[Array]) -> None:
@@ -123,9 +111,7 @@ def _arrays(setting: Setting, shown: Sequence[Shown], points: Array) -> Iterator
             yield from zip(own.labels(setting), values.T[:, :, None], strict=True)
 
 
-def _write_series(
-    path: Path, grid: ExportGrid, times: Sequence[float], each: Iterator[dict[str, Array]]
-) -> None:
+def _write_series(path: Path, grid: ExportGrid, times: list[float], each: Iterator[dict[str, Array]]) -> None:
     """ParaView's list of files with their times. The files go in a folder beside it."""
     folder = path.with_name(path.name[: -len(SERIES)] + ".frames")
     with replacing(path) as scratch:
@@ -141,39 +127,25 @@ def _write_series(
 def _write_vtu(path: PathLike, grid: ExportGrid, arrays: dict[str, Array]) -> None:
     """The XML format, with each array in base 64 after its length in bytes."""
     (count, vertices), child = grid.cells.shape, ElementTree.SubElement
-    root = ElementTree.Element(
-        "VTKFile", type="UnstructuredGrid", byte_order="LittleEndian", header_type="UInt64"
-    )
-    piece = child(
-        child(root, "UnstructuredGrid"),
-        "Piece",
-        NumberOfPoints=str(len(grid.points)),
-        NumberOfCells=str(count),
-    )
-    offsets, types = vertices * np.arange(1, count + 1), np.full(count, grid.cell_type)
-    sections = {
-        "Points": {"points": np.pad(grid.points, ((0, 0), (0, 3 - grid.points.shape[1])))},
-        "Cells": {"connectivity": grid.cells.ravel(), "offsets": offsets, "types": types},
-        "PointData": arrays,
-    }
-    for title, own in sections.items():
-        section, (kind, dtype) = (
-            child(piece, title),
-            ("Int64", "<i8") if title == "Cells" else ("Float64", "<f8"),
-        )
+    root = ElementTree.Element("VTKFile", VTU_HEADER)
+    sizes = {"NumberOfPoints": str(len(grid.points)), "NumberOfCells": str(count)}
+    piece = child(child(root, "UnstructuredGrid"), "Piece", sizes)
+    offsets = vertices * np.arange(1, count + 1)
+    cells = {"connectivity": grid.cells.ravel(), "offsets": offsets, "types": grid.types}
+    for title, own in (("Points", {"points": grid.points}), ("Cells", cells), ("PointData", arrays)):
+        kind, dtype = ("Int64", "<i8") if title == "Cells" else ("Float64", "<f8")
+        section = child(piece, title)
         for name, values in own.items():
-            data, columns = values.astype(dtype).tobytes(), str(values.size // len(values))
-            array = child(
-                section, "DataArray", type=kind, Name=name, NumberOfComponents=columns, format="binary"
-            )
-            array.text = base64.b64encode(len(data).to_bytes(8, "little") + data).decode()
+            data, width = values.astype(dtype).tobytes(), str(values.size // len(values))
+            tag = child(section, "DataArray", type=kind, Name=name, NumberOfComponents=width, format="binary")
+            tag.text = base64.b64encode(len(data).to_bytes(8, "little") + data).decode()
     with replacing(path) as scratch:
         ElementTree.ElementTree(root).write(scratch, encoding="utf-8", xml_declaration=True)
 
 
 def _write_vtk(path: PathLike, grid: ExportGrid, arrays: dict[str, Array]) -> None:
     """The legacy binary format: an unstructured grid with its point data."""
-    points, cells, cell_type = grid
+    points, cells, types = grid
     (first, values), *others = arrays.items()
     count, vertices = cells.shape
     with replacing(path) as scratch, scratch.open("wb") as file:
@@ -182,9 +154,9 @@ def _write_vtk(path: PathLike, grid: ExportGrid, arrays: dict[str, Array]) -> No
             file.write(f"{header}\n".encode() + np.asarray(numbers).astype(dtype).tobytes() + b"\n")
 
         file.write(b"# vtk DataFile Version 3.0\npinnwright solution\nBINARY\nDATASET UNSTRUCTURED_GRID\n")
-        section(f"POINTS {len(points)} double", np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), ">f8")
+        section(f"POINTS {len(points)} double", points, ">f8")
         section(f"CELLS {count} {count * (vertices + 1)}", np.insert(cells, 0, vertices, axis=1), ">i4")
-        section(f"CELL_TYPES {count}", np.full(count, cell_type), ">i4")
+        section(f"CELL_TYPES {count}", types, ">i4")
         section(f"POINT_DATA {len(points)}\nSCALARS {first} double 1\nLOOKUP_TABLE default", values, ">f8")
         # The first vector is the one that a viewer's arrows follow.
         if vector := next((pair for pair in others if pair[1].shape[1] == 3), None):

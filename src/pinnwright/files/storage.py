@@ -12,7 +12,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.files.archive import Decoder, Encoder, TooLarge, read_archive, write_archive
+from pinnwright.files.archive import Decoder, Encoder, read_archive, write_archive
 from pinnwright.files.output import PathLike
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.problem import Problem
@@ -54,10 +54,7 @@ def check_replaceable(path: PathLike) -> None:
 
 
 def write(path: PathLike, contents: Contents) -> None:
-    try:
-        write_archive(path, MANIFEST, *packed(contents))
-    except TooLarge as error:
-        raise ProblemError(f"The solution cannot be saved: {error}") from None
+    write_archive(path, MANIFEST, *packed(contents))
 
 
 def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
@@ -74,9 +71,7 @@ def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
         "format": FORMAT,
         "problem": strict(spec),
         "report": contents.report.to_dict(),
-        "history": {
-            name: encoder.encode(np.array(column, float)) for name, column in contents.history.items()
-        },
+        "history": {name: encoder.encode(np.array(own, float)) for name, own in contents.history.items()},
         "sheets": {name: encoder.encode(sheet) for name, sheet in setting.sheets.items()},
         "frame": encoder.encode(setting.frame),
         "field": encoder.encode(contents.field),
@@ -91,17 +86,7 @@ def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
 def read(path: PathLike) -> Contents:
     if not os.path.isfile(path):
         raise ProblemError(f"Cannot read {quote(path)}: there is no such file.")
-    try:
-        return unpacked(*read_archive(path, MANIFEST))
-    except ProblemError as error:
-        raise ProblemError(f"Cannot load {quote(path)}: {error}") from None
-    except PermissionError as error:
-        raise ProblemError(f"Cannot read {quote(path)}: {error.strerror}.") from None
-    except Exception as error:  # damage can surface as any exception, from zipfile to a field's formula
-        raise ProblemError(
-            f"Cannot load {quote(path)}: it is not a saved solution, or is truncated or damaged. "
-            "Make one with `pinnwright solve FILE --save OUT.npz`."
-        ) from error
+    return read_archive(path, MANIFEST, unpacked, "Cannot load {}: {}", "a saved solution from `--save`")
 
 
 def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
@@ -122,17 +107,14 @@ def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
             return sheets[request.key]
         whole = sheets[request.file]
         columns = [i for (i,) in request.choose(whole.names, range(whole.values.shape[1]), whole.source)]
-        return Sheet(
-            whole.source, tuple(whole.names[i] for i in columns if whole.names), whole.values[:, columns]
-        )
+        names = tuple(whole.names[i] for i in columns if whole.names)
+        return Sheet(whole.source, names, whole.values[:, columns])
 
     problem = manifest["problem"]
-    functions = {name: None for name, value in problem["let"].items() if value is None}
     written = {name: value for name, value in problem["let"].items() if value is not None}
     spec = Spec.checked(**problem | {"let": written})
-    setting = Setting.of(
-        dataclasses.replace(spec, let=spec.let | functions), saved_sheet, decode(manifest["frame"])
-    )
+    let = dict.fromkeys(problem["let"]) | spec.let  # None stands for a Python function
+    setting = Setting.of(dataclasses.replace(spec, let=let), saved_sheet, decode(manifest["frame"]))
     setting.sheets.update(sheets)
     field, uncertainty = decode(manifest["field"]), decode(manifest["uncertainty"])
     report = Report.from_dict(manifest["report"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 from pinnwright.contract import Run
@@ -11,7 +10,7 @@ from pinnwright.errors import quote
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 from pinnwright.studies.point_values import sampled_questions, with_paths
-from pinnwright.studies.trials import following
+from pinnwright.studies.trials import Solver, following
 from pinnwright.verification.report import Answer, Report
 
 LOOSEST = 0.01  # of a first tolerance: a rougher fit has no bars worth reading
@@ -25,36 +24,29 @@ USEFUL = 0.8  # a step that leaves more than this of the widest bar has not help
 MOST_USELESS = 2  # such steps
 
 
-def answers_of(report: Report) -> dict[str, Answer]:
+def _answers_of(report: Report) -> dict[str, Answer]:
     """Return the answers that were asked, or else the constants and eigenvalues."""
     eigenvalues = {f"eigenvalue {mode}": answer for mode, answer in enumerate(report.eigenvalues)}
     return report.answers or (report.constants.values if report.constants else eigenvalues)
 
 
 def _widest(solution: Solution) -> float:
-    return max((own.share for own in answers_of(solution.report).values()), default=math.inf)
+    return max((own.share for own in _answers_of(solution.report).values()), default=math.inf)
 
 
-def with_answers_within(
-    solve: Callable[[Problem, Run], Solution], problem: Problem, run: Run, has_tol: bool
-) -> Solution:
-    """Tighten a solve until each bar is within `answer_tol`.
-
-    With `has_tol`, the solution must meet the run's tolerance as well.
-    """
+def with_answers_within(solve: Solver, problem: Problem, run: Run) -> Solution:
+    """Tighten a solve until each bar is within `answer_tol`. It must meet a `tol` that was given as well."""
     assert run.answer_tol is not None
-    own = run if has_tol else replace(run, tol=min(run.answer_tol, LOOSEST))
-    is_in_reach = run.answer_tol >= TIGHTEST_BY_PATHS and not has_tol
+    own = run if run.has_tol else replace(run, tol=min(run.answer_tol, LOOSEST))
+    is_in_reach = run.answer_tol >= TIGHTEST_BY_PATHS and not run.has_tol
     if is_in_reach and len(sampled_questions(problem)) == len(problem.questions) > 0:
         own = replace(own, deadline=run.deadline - (1 - NETWORK_SHARE) * run.seconds_left)
     best = last = solve(problem, own)
     most_gain = MOST_GAIN_IN_3D if problem.setting.dim > 2 else MOST_GAIN
     useless = 0
-    while (
-        run.answer_tol < _widest(last) < math.inf
-        and last.report.verdict == "solved"
-        and useless < MOST_USELESS
-    ):
+    while useless < MOST_USELESS and last.report.verdict == "solved":
+        if not run.answer_tol < _widest(last) < math.inf:
+            break
         gain = max(AIM * run.answer_tol / _widest(last), most_gain)
         own = replace(own, tol=gain * min(own.tol, last.report.error_estimate or own.tol))
         if own.tol < TIGHTEST or own.seconds_left <= 0 or last.is_interrupted:
@@ -66,33 +58,25 @@ def with_answers_within(
             useless += 1
         best = min(best, last, key=_widest)
     best = with_paths(best, problem, run)
-    return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.is_fitted))
+    return replace(best, report=_judged(best.report, last.report, run, not problem.is_fitted))
 
 
-def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool) -> Report:
+def _judged(report: Report, last: Report, run: Run, may_do: bool) -> Report:
     """`last` is of the tightest solve, which says why it went no further. With `may_do`, a solve that missed only
     a tolerance of our own choosing is good enough."""
     assert run.answer_tol is not None
-    report = replace(report, answer_tol=run.answer_tol, tol=run.tol if has_tol else report.tol)
-    shares = {name: answer.share for name, answer in answers_of(report).items()}
+    report = replace(report, answer_tol=run.answer_tol, tol=run.tol if run.has_tol else report.tol)
+    shares = {name: answer.share for name, answer in _answers_of(report).items()}
     name = max(shares, key=shares.__getitem__, default="")
     sampled = report.method.get("paths", {}).get("answers", [])
-    is_sound = (
-        report.verdict == "solved"
-        or (may_do and report.error_estimate is not None)
-        or 0 < len(sampled) == len(shares)
-    )
-    if has_tol:
-        is_sound = is_sound and report.error_estimate is not None and report.error_estimate <= run.tol
-    if not is_sound or shares.get(name, math.inf) == math.inf:
+    error = math.inf if report.error_estimate is None else report.error_estimate
+    is_sound = report.verdict == "solved" or (may_do and error < math.inf) or 0 < len(sampled) == len(shares)
+    if not is_sound or (run.has_tol and error > run.tol) or shares.get(name, math.inf) == math.inf:
         return report
     share, wanted = min(shares[name], 1e99), f"`answer_tol` of {run.answer_tol:g}."
     if share <= run.answer_tol:
-        return replace(
-            report,
-            verdict="solved",
-            message=f"Each answer's bar is at most {share:.1e} of its value, within {wanted}",
-        )
+        message = f"Each answer's bar is at most {share:.1e} of its value, within {wanted}"
+        return replace(report, verdict="solved", message=message)
     advice = last.message
     if last.verdict == "solved" or name in sampled:
         advice = "Raise `max_seconds`, or loosen `answer_tol`."

@@ -7,8 +7,9 @@ of its typical size.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from pinnwright.results.poles import may_be_lost
 from pinnwright.results.questions import evaluated, known_of, prepared
 from pinnwright.results.solution import Solution
 from pinnwright.results.variants import SURVEY, Variants
-from pinnwright.studies.trials import following
+from pinnwright.studies.trials import Solver, following
 from pinnwright.verification.verdict import WITHIN, with_answers
 
 WIDEST = 0.5  # of its value: a wider bar leaves no digit
@@ -42,94 +43,85 @@ SPREAD = 10.0
 NO_DIGIT = "But {} has no certain digit, and is not zero to within the tolerance."
 TIGHTEN, MEASURE = "Lower `tol`, or raise `max_seconds`.", "The noise of the data leaves it open."
 
+Excess = tuple[float, str]  # the factor by which a bar is too wide, and the name of its answer
 
-def with_digits(
-    solve: Callable[[Problem, Run], Solution] | None, problem: Problem, solution: Solution, run: Run
-) -> Solution:
-    """Return a solution with a digit in each answer.
 
-    With `solve`, it is solved again more tightly while that helps.
-    """
-    report = solution.report
-    if report.verdict != "solved":
+def is_noisy(problem: Problem) -> bool:
+    """Say whether the bars come of noisy data, so that no tighter solve narrows them."""
+    return bool(problem.readings or problem.statement.noisy_texts)
+
+
+def with_digits(solve: Solver | None, problem: Problem, solution: Solution, run: Run) -> Solution:
+    """Return a solution with a digit in each answer, or say that one lacks it. With `solve`, it may be tightened."""
+    if solution.report.verdict != "solved":
         return solution
-    is_noisy = bool(problem.readings or problem.statement.noisy_texts)
-    tol = max(run.tol, run.enough or 0.0)
-    name, excess = _worst(problem, solution, tol)
-    for _ in range(MOST_SOLVES):
-        if excess <= 1 or not solve:
-            break
-        solution = _tighter(solve, problem, solution, run, max(AIM / excess, LEAST_GAIN))
-        before, (name, excess) = excess, _worst(problem, solution, tol)
-        if excess >= before:
-            break
-    if excess <= 1:
+    worst = partial(_worst, problem, max(run.tol, run.enough or 0.0))
+    solution, name = _tightened(solve, problem, solution, run, worst)
+    if name is None:
         return solution
-    message = f"{solution.report.message} {NO_DIGIT.format(quote(name))} {MEASURE if is_noisy else TIGHTEN}"
+    message = f"{solution.report.message} {NO_DIGIT.format(quote(name))} {MEASURE if is_noisy(problem) else TIGHTEN}"
     return replace(solution, report=replace(solution.report, verdict="inaccurate", message=message))
 
 
-def above_the_noise(solve: Callable[[Problem, Run], Solution], problem: Problem, run: Run) -> Solution:
+def above_the_noise(solve: Solver, problem: Problem, run: Run) -> Solution:
     """Solve, and then more tightly while an answer has no bar because it rests on a value that is within its error."""
-    solution = solve(problem, run)
+    return _tightened(solve, problem, solve(problem, run), run, partial(_lost, run))[0]
+
+
+def _tightened(
+    solve: Solver | None, problem: Problem, solution: Solution, run: Run, worst: Callable[[Solution], Excess]
+) -> tuple[Solution, str | None]:
+    """Solve more tightly while that helps the `worst` answer. Return the solution, and any answer that still fails.
+
+    Each solution is judged by the first one's tolerance.
+    """
+    (excess, name), tol = worst(solution), solution.report.tol
     for _ in range(MOST_SOLVES):
-        report = solution.report
-        if not (
-            report.error_estimate and report.error_estimate <= report.tol and _is_lost(problem, solution, run)
-        ):
+        error = solution.report.error_estimate
+        if excess <= 1 or not (solve and error) or run.seconds_left <= 0 or solution.is_interrupted:
             break
-        solution = _tighter(solve, problem, solution, run, LEAST_GAIN)
-        if solution.report is report:
+        tighter = replace(run, tol=error * max(AIM / excess, LEAST_GAIN), enough=None)
+        finer = solve(problem, following(tighter, problem, solution))
+        if (estimate := finer.report.error_estimate) is None or estimate >= error:
+            return replace(solution, stopped=finer.stopped), name
+        report = replace(finer.report, verdict="solved", message=WITHIN.format(estimate, tol), tol=tol)
+        solution = replace(finer, report=with_answers(report, report.answers, [], False))
+        before, (excess, name) = excess, worst(solution)
+        if before < np.inf and excess >= before:
             break
-        report = with_answers(solution.report, solution.report.answers, [], solution.is_interrupted)
-        solution = replace(solution, report=report)
-    return solution
+    return solution, name if excess > 1 else None
 
 
-def _is_lost(problem: Problem, solution: Solution, run: Run) -> bool:
-    """Say whether that is why some answer has no bar, if there is time to tell."""
+def _lost(run: Run, solution: Solution) -> Excess:
+    """Find an answer that has no bar because it rests on a value within its error, if there is time to tell."""
     variants, report = Variants(solution.setting, solution.field, solution.uncertainty), solution.report
+    is_met = report.error_estimate and report.error_estimate <= report.tol
     with np.errstate(all="ignore"), contextlib.suppress(clock.OutOfTime), clock.until(run.deadline):
-        for name, answer in report.answers.items():
-            if answer.error is None and not variants.is_lost:
-                query = Query(problem.spec.ask[name], solution.setting)
-                if may_be_lost(query.parts):
-                    evaluated(query, variants, known_of(report.eigenvalues))
-    return variants.is_lost
+        for name in (name for name, answer in report.answers.items() if is_met and answer.error is None):
+            query = Query(solution.setting.spec.ask[name], solution.setting)
+            if may_be_lost(query.parts):
+                evaluated(query, variants, known_of(report.eigenvalues))
+            if variants.is_lost:
+                return np.inf, name
+    return 0.0, ""
 
 
-def _tighter(
-    solve: Callable[[Problem, Run], Solution], problem: Problem, solution: Solution, run: Run, gain: float
-) -> Solution:
-    """Return a solution with a smaller error, which is judged by the same tolerance; or else the same report."""
-    error, tol = solution.report.error_estimate, solution.report.tol
-    if not error or run.seconds_left <= 0 or solution.is_interrupted:
-        return solution
-    finer = solve(problem, following(replace(run, tol=error * gain, enough=None), problem, solution))
-    if (estimate := finer.report.error_estimate) is None or estimate >= error:
-        return replace(solution, stopped=finer.stopped)
-    report = replace(finer.report, verdict="solved", message=WITHIN.format(estimate, tol), tol=tol)
-    return replace(finer, report=report)
-
-
-def _worst(problem: Problem, solution: Solution, tol: float) -> tuple[str, float]:
-    """The answer whose bar is most above what is allowed, and by what factor.
+def _worst(problem: Problem, tol: float, solution: Solution) -> Excess:
+    """Find the answer whose bar is most above what is allowed.
 
     What is sought may itself be zero to within its noise. The fit has judged that against its start.
     """
-    excesses = {"": 0.0}
+    found = 0.0, ""
     for name, answer in solution.report.answers.items():
-        asked = parse(problem.spec.ask[name])
+        asked, excess = parse(problem.spec.ask[name]), answer.share / WIDEST
         if (asked.value[0] if asked.kind == "call" else asked.text) in problem.stated.find:
             continue
-        excesses[name] = answer.share / WIDEST
-        if 1 < excesses[name] < np.inf and answer.error:
+        if 1 < excess < np.inf and answer.error:
             with np.errstate(all="ignore"), clock.until(np.inf, hurry=0.0):
-                allowed = _allowed(
-                    Query(solution.setting.spec.ask[name], solution.setting), solution, ZERO * tol
-                )
-            excesses[name] = min(excesses[name], answer.error / (allowed or 1e-300))
-    return max(excesses.items(), key=lambda item: item[1])
+                allowed = _allowed(Query(problem.spec.ask[name], solution.setting), solution, ZERO * tol)
+            excess = min(excess, answer.error / (allowed or 1e-300))
+        found = max(found, (excess, name))
+    return found
 
 
 def _allowed(query: Query, solution: Solution, share: float) -> float:
@@ -151,19 +143,19 @@ def _allowed(query: Query, solution: Solution, share: float) -> float:
         j, axes = leaf.value
         at[leaf] = components(solution.field)[j].apply(setting.frame.unit_rows(Rows.derivative(points, axes)))
         changes[leaf] = share * max(_size(at[leaf]), sizes[j] / (widths[list(axes)] / 2).prod())
+    space = widths[: setting.space_dim]
+    extents = {"integral": space.prod(), "boundary_integral": 2 * (space.prod() / space).sum()}
     for node in query.functionals:
-        kind, space = "at" if node.op == "at" else node.value[0], widths[: setting.space_dim]
-        extent = {"integral": space.prod(), "boundary_integral": 2 * (space.prod() / space).sum()}.get(
-            kind, 1.0
-        )
+        kind = "at" if node.op == "at" else node.value[0]
+        extent = extents.get(kind, 1.0)
         change = _change(node.args[:1], at, changes, setting.frame.to_user(points), share)
         # An integrand may cancel itself. But one with a pole could be off by any amount, which proves nothing.
         is_local = node.op != "integral" or divisors_of(node.args[:1])
         if is_local and 0 < (usual := _usual_size(node.args[0], solution)) < PEAK * abs(at[node]) / extent:
             change = share * usual  # Such a value is not zero, whatever its terms might be off by.
-        changes[node] = (
-            share * np.delete(widths, list(query.fixed(node))).max() if kind == "reaches" else extent * change
-        )
+        if kind == "reaches":
+            change = share * np.delete(widths, list(query.fixed(node))).max()
+        changes[node] = extent * change
     return _change(query.parts, at, changes, np.zeros((1, setting.dim)), share)
 
 
@@ -190,11 +182,7 @@ def _sizes(solution: Solution) -> Array:
 
 
 def _change(
-    roots: Iterable[Node],
-    at: Mapping[Node, Array],
-    changes: Mapping[Node, float],
-    points: Array,
-    share: float,
+    roots: Iterable[Node], at: dict[Node, Array], changes: dict[Node, float], points: Array, share: float
 ) -> float:
     """In some expressions: that share of their own size, and what the change in each of their leaves does."""
     leaves = list(at)

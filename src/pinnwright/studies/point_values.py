@@ -31,13 +31,10 @@ def sampled_questions(problem: Problem) -> dict[str, Query]:
     setting = problem.setting
     if not problem.is_linear_scalar or problem.constants or not setting.is_high or team.size() > 1:
         return {}
-    is_plain = not (
-        problem.doubts or problem.statement.noisy_texts or problem.contacts or problem.material_switches
-    )
-    gives_values = all(
-        c.place in ("boundary", "elsewhere", "initial") and c.form.order == 0 and not c.cores
-        for c in problem.conditions
-    )
+    has_seams = problem.contacts or problem.material_switches
+    is_plain = not (problem.doubts or problem.statement.noisy_texts or has_seams)
+    places = ("boundary", "elsewhere", "initial")
+    gives_values = all(c.place in places and c.form.order == 0 and not c.cores for c in problem.conditions)
     # A step could jump over a thin part of any other shape.
     is_convex = isinstance(setting.body.shape, Box | Ellipsoid)
     if not (is_plain and gives_values and is_convex and problem.equation.type != "hyperbolic"):
@@ -58,13 +55,10 @@ def _asks_values(query: Query) -> bool:
 def with_paths(solution: Solution, problem: Problem, run: Run) -> Solution:
     """Replace each answer that paths can make sharper. `report.method["paths"]` counts them."""
     report, wanted = solution.report, run.answer_tol or UNASKED_SHARE
-    if report.verdict == "inconsistent" or solution.is_interrupted:
+    wide = [name for name, own in report.answers.items() if own.share > wanted]
+    if not wide or report.verdict == "inconsistent" or solution.is_interrupted:
         return solution
-    if not (report.answers and max(own.share for own in report.answers.values()) > wanted):
-        return solution
-    questions = {
-        name: own for name, own in sampled_questions(problem).items() if report.answers[name].share > wanted
-    }
+    questions = {name: own for name, own in sampled_questions(problem).items() if name in wide}
     deadline = run.deadline if run.answer_tol else min(run.deadline, team.now() + UNASKED_SECONDS)
     try:
         with np.errstate(all="ignore"):
@@ -79,10 +73,8 @@ def with_paths(solution: Solution, problem: Problem, run: Run) -> Solution:
         "step. Plots, and values that you ask for later, come from the less accurate solution as a whole."
     )
     method = report.method | {"paths": {"count": count, "answers": list(better)}}
-    return replace(
-        solution,
-        report=replace(report, answers=report.answers | better, notes=(*report.notes, note), method=method),
-    )
+    report = replace(report, answers=report.answers | better, notes=(*report.notes, note), method=method)
+    return replace(solution, report=report)
 
 
 def _sampled(
@@ -97,7 +89,7 @@ def _sampled(
     with contextlib.suppress(clock.OutOfTime, KeyboardInterrupt), clock.until(run.deadline):
         while wide := [questions[name] for name, own in found.items() if own.share > wanted]:
             node = max(
-                (node for query in wide for node in query.functionals), key=lambda node: samplers[node].error
+                (own for query in wide for own in query.functionals), key=lambda own: samplers[own].error
             )
             sampler = samplers[node]
             sampler.refine()

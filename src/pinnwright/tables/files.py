@@ -3,14 +3,15 @@
 import os
 import re
 import stat
+from pathlib import Path
 
 from pinnwright.errors import ProblemError, quote
 
 # These are tried after a byte-order mark. The last takes any bytes, so every code page keeps its ASCII.
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
-WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 PREAMBLE_BYTES = 50_000  # instruments write a few dozen lines above the header
 LINES_PER_ROW = 4  # room for an empty line, a comment and a remark beside each row
+BACKSLASH = " Write `/` between folders: in double quotes a backslash changes the next letter."
 
 # The start of a line that is no comment, and in which some cell begins with a number. UTF-16 adds the zeros.
 _ROW = rb'(?:[^#%/\r\n][^\r\n]*?[,;|\t])??[\0\xef\xbb\xbf\xfe\xff "+.-]*+\d'
@@ -18,13 +19,11 @@ _ROW = rb'(?:[^#%/\r\n][^\r\n]*?[,;|\t])??[\0\xef\xbb\xbf\xfe\xff "+.-]*+\d'
 
 def decode(data: bytes, name: str) -> str:
     """The text of a file's bytes, with every line ending made a newline."""
-    if data.startswith(WORKBOOK_SIGNATURES):
-        raise ProblemError(f"{quote(name)} is a workbook or an archive. Save it as plain text, such as CSV.")
     from bs4.dammit import UnicodeDammit  # A problem that reads no file is spared its 70 ms.
 
     text = (data and UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup) or ""
     if "\0" in text:
-        raise ProblemError(f"{quote(name)} is not text in an encoding that can be told. Save it in UTF-8.")
+        raise ProblemError(f"{quote(name)} is a workbook, or is not text. Save it as plain text in UTF-8.")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -37,26 +36,19 @@ def read_text(path: str | os.PathLike[str], max_bytes: int, max_rows: int) -> st
 
 def read_bytes(path: str | os.PathLike[str], max_bytes: int) -> bytes:
     """Read a data file, within the limit on its size."""
-    name = quote(path)
     try:
         status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise ProblemError(f"{name} is a folder, pipe or device. Give the path of a file.")
-        if status.st_size > max_bytes:
-            raise ProblemError(
-                f"{name} is too large: {status.st_size:,} bytes, and the limit is {max_bytes:,}."
-            )
-        with open(path, "rb") as file:
-            return file.read(status.st_size)
-    except ProblemError:
-        raise
+        if stat.S_ISREG(status.st_mode) and status.st_size <= max_bytes:  # opening a pipe would wait for ever
+            return Path(path).read_bytes()
     except (OSError, ValueError) as error:
-        hint = ""
-        if "\\" in str(path) or not str(path).isprintable():
-            hint = " Write `/` between folders: in double quotes a backslash changes the next letter."
-        raise ProblemError(
-            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}"
-        ) from None
+        has_escapes = "\\" in str(path) or not str(path).isprintable()
+        cause = getattr(error, "strerror", None) or error
+        raise ProblemError(f"Cannot read {quote(path)}: {cause}.{BACKSLASH * has_escapes}") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise ProblemError(f"{quote(path)} is a folder, pipe or device. Give the path of a file.")
+    raise ProblemError(
+        f"{quote(path)} is too large: {status.st_size:,} bytes, and the limit is {max_bytes:,}."
+    )
 
 
 def check_rows(count: int, max_rows: int, source: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.fields.composite import components
 from pinnwright.geometry.panels import Panels, evenly
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.constraints import spread_evenly
@@ -14,6 +15,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.evidence import Check, Evidence
+from pinnwright.verification.foreign import Sampled
 from pinnwright.verification.stops import STOPS
 
 SAMPLING = 1.25  # a distance measured on the sample points may read this much low
@@ -24,87 +26,70 @@ SCANS, SCAN_SHARE = 12, 0.01
 # Boxes that close in on it, each half as wide as the last; and the points in one.
 ZOOMS, ZOOM_POINTS = 12, 200
 FIRST_REACH = 8.0  # of the first box, in spacings of the scan: a bump that is further off has no flank to see
+LEAST_SIZE = 1e-150  # that a solution which is zero is given, so that a distance from it still counts
+LARGEST = "The error is largest around {}."
 RESOLVED = 3.0  # times its largest term: a smaller sum over a box rests on one lucky point
 
 
-def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list[Check]:
-    """The checks with about `count` more points, spread evenly. Each set stands for its share of the whole."""
-    rng, found = np.random.default_rng([seed, count]), []
-    for check in checks:
-        sets = [
-            check.constraints,
-            spread_evenly(problem, count // len(checks), rng, check.window),
-        ]
-        sizes = np.array([sum(map(len, constraints)) for constraints in sets])
-        mixed = [
-            replace(c, measure=share * c.measure, weight=share**0.5 * c.weight)
-            for constraints, share in zip(sets, sizes / sizes.sum(), strict=True)
-            for c in constraints
-        ]
-        found.append(Check(check.window, check.field, mixed))
-    return found
+def for_a_stranger(problem: Problem, field: Field, evidence: Evidence, seed: int) -> Evidence:
+    """Return a reference's evidence with the points at which a model is judged, whose flaws may be of any width.
 
-
-def by_values(evidence: Evidence) -> Evidence:
-    """Audit a field whose residual cannot be taken. It is compared at the points of the checks."""
-    if not evidence.checks:
-        return evidence
-    inside = [own for check in evidence.checks for own in check.interior]
-    points, measure = (
-        np.concatenate(each) for each in zip(*((own.points, own.measure) for own in inside), strict=True)
-    )
-    return replace(evidence, checks=[], survey=(points, measure / measure.sum()))
-
-
-def _distance_of_unknowns(
-    setting: Setting, field: Field, reference: Field, evidence: Evidence
-) -> tuple[float, Array]:
-    """The worst, each against its own size: on the reference's points, or on many that are spread evenly.
-
-    Also the one of those at which it is largest.
+    Each check gets more points, spread evenly, and each set stands for its share of the whole.
     """
-    assert evidence.survey is not None
-    even, shares = setting.scatter(AUDIT_POINTS), []
-    for points, weights in (evidence.survey, (even, np.full(len(even), 1 / len(even)))):
-        theirs, ours = _values(field, points), _values(reference, points)
-        misses, sizes = (setting.groups @ (values**2 @ weights) for values in (theirs - ours, ours))
-        shares.append(np.sqrt(misses / (sizes + 1e-300)))
-    worst = np.nan_to_num((theirs - ours) ** 2 / (sizes[:, None] + 1e-300), nan=np.inf).max(axis=0).argmax()
-    return float(np.max(shares)) * evidence.size, even[worst]
+    if isinstance(components(field)[0], Sampled):  # it has no residual
+        return replace(evidence, checks=[], survey=evidence.sample)
+    rng, found = np.random.default_rng([seed, AUDIT_POINTS]), []
+    for check in evidence.checks:
+        more = spread_evenly(problem, AUDIT_POINTS // len(evidence.checks), rng, check.window)
+        total, mixed = sum(map(len, [*check.constraints, *more])), []
+        for constraints in (check.constraints, more):
+            share = sum(map(len, constraints)) / total
+            mixed += [
+                replace(c, measure=share * c.measure, weight=share**0.5 * c.weight) for c in constraints
+            ]
+        found.append(replace(check, constraints=mixed))
+    return replace(evidence, checks=found)
 
 
 def against(setting: Setting, field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
     """The evidence on anyone's field, from that on an independent reference fit."""
-    checks, largest = [], ""
-    for check in evidence.checks:
-        later = check.window[0] > 0  # the field itself does not break there
-        constraints = [
-            replace(c, target=c.apply(field)) if later and c.kind in ("initial", "velocity") else c
-            for c in check.constraints
-        ]
-        checks.append(Check(check.window, field, constraints))
+    checks, largest = [_check_of(field, check) for check in evidence.checks], ""
     if checks:
-        square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
-        distance = SAMPLING * float(np.sqrt(square))
-    else:
-        distance, worst = _distance_of_unknowns(setting, field, reference, evidence)
-        distance, largest = SAMPLING * distance, f"The error is largest around {setting.describe(worst)}."
-    uncertainty = evidence.uncertainty
-    if uncertainty is not None and uncertainty.reference is None:
-        uncertainty = replace(uncertainty, reference=reference)
-    advice = (
-        f"The reference fit fell short. {STOPS[evidence.stopped]}" if distance < evidence.error else advice
-    )
-    return replace(
-        evidence,
-        distance=distance if np.isfinite(distance) else np.inf,
-        uncertainty=uncertainty,
-        checks=checks,
-        largest=largest,
-        balance=(),
-        basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
-        advice=advice,
-    )
+        distance = np.sqrt(sum(np.ptp(own.window) * own.mean_square(field, reference) for own in checks))
+    else:  # the worst unknown counts, on the reference's points or on many that are spread evenly
+        even, shares = setting.scatter(AUDIT_POINTS), []
+        for points, weights in (evidence.sample, (even, np.full(len(even), 1 / len(even)))):
+            squares = _squares(setting, field, reference, points, _sizes(setting, reference, points, weights))
+            shares.append(squares @ weights)
+        distance = np.sqrt(np.max(shares)) * max(evidence.size, LEAST_SIZE)
+        largest = LARGEST.format(setting.describe(even[squares.max(axis=0).argmax()]))
+    distance = SAMPLING * float(distance) if np.isfinite(distance) else np.inf
+    if evidence.uncertainty is not None and evidence.uncertainty.reference is None:
+        evidence = replace(evidence, uncertainty=replace(evidence.uncertainty, reference=reference))
+    if distance < evidence.error:
+        advice = f"The reference fit fell short. {STOPS[evidence.stopped]}"
+    basis = f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}"
+    evidence = replace(evidence, distance=distance, checks=checks, balance=())
+    return replace(evidence, largest=largest, basis=basis, advice=advice)
+
+
+def _check_of(field: Field, check: Check) -> Check:
+    """Return the check of another field, which does not break where a later window starts."""
+    joins = ("initial", "velocity") if check.window[0] > 0 else ()
+    constraints = [replace(c, target=c.apply(field)) if c.kind in joins else c for c in check.constraints]
+    return Check(check.window, field, constraints)
+
+
+def _sizes(setting: Setting, field: Field, points: Array, weights: Array) -> Array:
+    """Return the mean square of each unknown, or of the vector that it is a component of."""
+    return setting.groups @ (np.atleast_2d(field.apply(Rows.derivative(points))) ** 2 @ weights)
+
+
+def _squares(setting: Setting, field: Field, reference: Field, points: Array, sizes: Array) -> Array:
+    """Return the (unknowns, points) squares of the differences of two fields, over those sizes."""
+    rows = Rows.derivative(points)
+    misses = np.atleast_2d(field.apply(rows) - reference.apply(rows))
+    return setting.groups @ misses**2 / (sizes[:, None] + LEAST_SIZE**2)
 
 
 def with_narrow_flaws(
@@ -117,19 +102,14 @@ def with_narrow_flaws(
     """
     if setting.is_high:
         return evidence
-    sizes = np.full(1, evidence.size**2)
-    if evidence.survey:
-        sizes = setting.groups @ (_values(reference, evidence.survey[0]) ** 2 @ evidence.survey[1])
+    sizes = _sizes(setting, reference, *evidence.survey) if evidence.survey else np.full(1, evidence.size**2)
 
     def squares(points: Array) -> Array:
-        misses = np.nan_to_num(_values(field, points) - _values(reference, points))
-        return (setting.groups @ misses**2 / (sizes[:, None] + 1e-300)).max(axis=0)
+        return np.nan_to_num(_squares(setting, field, reference, points, sizes)).max(axis=0)
 
     rng, last = np.random.default_rng(seed), now() + SCAN_SHARE * seconds
     sets = (setting.scatter(AUDIT_POINTS, rng) for i in range(SCANS) if not i or now() < last)
-    points, found = (
-        np.concatenate(each) for each in zip(*((own, squares(own)) for own in sets), strict=True)
-    )
+    points, found = map(np.concatenate, zip(*((own, squares(own)) for own in sets), strict=True))
     centre, reach = points[found.argmax()], FIRST_REACH * len(points) ** (-1 / setting.dim)
     volume = sum(Panels.whole(patch).sample(ZOOM_POINTS).measure.sum() for patch in setting.body.interior)
     for radius in reach * 0.5 ** np.arange(ZOOMS):
@@ -140,14 +120,8 @@ def with_narrow_flaws(
         centre, share = near[found.argmax()], found.sum() / ZOOM_POINTS * (2 * radius) ** setting.dim / volume
         distance = SAMPLING * float(np.sqrt(share)) * evidence.size
         if distance > evidence.distance and found.sum() > RESOLVED * found.max():
-            largest = f"The error is largest around {setting.describe(centre)}."
-            evidence = replace(evidence, distance=distance, largest=largest)
+            evidence = replace(evidence, distance=distance, largest=LARGEST.format(setting.describe(centre)))
     return evidence
-
-
-def _values(field: Field, points: Array) -> Array:
-    """Return the (unknowns, points) values of a field."""
-    return np.atleast_2d(field.apply(Rows.derivative(points)))
 
 
 def contradicts(evidence: Evidence, bound: float) -> bool:

@@ -7,7 +7,8 @@ axis, but still fills almost none of the volume. The cells use the same search t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -54,155 +55,115 @@ PEAK_STANDS_OUT = 3.0  # times the largest sampled residual; a smaller miss is w
 
 def unseen_data(problem: Problem, field: Field, checks: list[Check]) -> list[str]:
     """A sentence for each part of the data that a fit's check points missed, and that the fit lacks."""
-    return [
-        *unseen_parts(problem, checks),
-        *_narrow_features(problem, field, checks),
-        *unseen_peaks(problem, field, checks),
-    ]
+    parts, features = unseen_parts(problem, checks), _narrow_features(problem, field, checks)
+    return [*parts, *features, *unseen_peaks(problem, field, checks)]
 
 
-def _narrow_features(problem: Problem, field: Field, checks: Sequence[Check]) -> Iterator[str]:
+def _forms(problem: Problem) -> list[tuple[str, Form]]:
+    """Return the equation and the conditions, each after its place."""
     forms = [("equation", problem.equation.form), *(("initial", c.form) for c in problem.placed("initial"))]
-    forms += [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
-    for place, form in forms:
-        last_time = 0.0 if place == "initial" else 1.0
-        for witnesses in witnesses_of(form.expressions, problem.setting, last_time):
-            if not witnesses.is_complete:
-                yield CAPPED.format(quote(form.text))
-            elif len(witnesses.points):
-                for point in _missed(problem, field, checks, place, form, witnesses.points):
-                    yield MISSED.format(quote(form.text), problem.setting.describe(point))
+    return forms + [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
 
 
-def _missed(
-    problem: Problem, field: Field, checks: Sequence[Check], place: str, form: Form, witnesses: Array
-) -> Array:
-    """The witness at which the residual stands out most, as a row; or no row."""
-    sampled = [
-        (constraint, residual[constraint.weight > 0])
+def _sampled(checks: list[Check], place: str, form: Form) -> tuple[Array, ...]:
+    """Return the check points of a form, its data there and its residuals; or nothing if it has none."""
+    found = [
+        (constraint.points, constraint.target, np.where(constraint.weight > 0, residual, 0.0))
         for check in (checks[:1] if place == "initial" else checks)
         for constraint, residual in zip(check.constraints, check.residuals, strict=True)
-        if constraint.label == form.text
+        if constraint.label == form.text and len(residual)
     ]
-    if not sampled:
-        return witnesses[:0]
-    others = np.concatenate([constraint.points for constraint, _ in sampled])
-    others = others[np.random.default_rng(0).integers(len(others), size=len(witnesses))]
-    is_used = ~np.isnan(witnesses[0])
-    points = np.where(is_used, witnesses, others)
-    for feature in problem.features:  # where data are infinite, so is any fit's residual
-        if feature.is_singular:
-            points = points[~(feature.lengths(points).min(axis=1) <= AT_A_POLE * feature.width)]
-    points, misses = _residuals(problem, field, place, form, points)
-    largest = max(np.abs(residual).max(initial=0) for _, residual in sampled)
-    size = max(np.abs(constraint.target).max(initial=0) for constraint, _ in sampled)
-    worst = np.argsort(-misses)[: np.count_nonzero(misses > STANDS_OUT * largest + DATA_ROUNDING * size)]
-    return points[worst[:1]]
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
-def _residuals(problem: Problem, field: Field, place: str, form: Form, points: Array) -> tuple[Array, Array]:
-    """The points, moved to where the form may hold, and the size of its residual; zero where it does not hold."""
-    setting, outline, normals = problem.setting, outline_of(problem.setting), None
-    misses, holds = np.zeros(len(points)), np.full(len(points), True)
+def _narrow_features(problem: Problem, field: Field, checks: list[Check]) -> Iterator[str]:
+    """Yield a sentence for each set of witnesses at one of which the residual stands out."""
+    for place, form in _forms(problem):
+        for witnesses in witnesses_of(form.expressions, problem.setting, float(place != "initial")):
+            if not witnesses.is_complete:
+                yield CAPPED.format(quote(form.text))
+            elif len(witnesses.points) and (sampled := _sampled(checks, place, form)):
+                seen, targets, residuals = sampled
+                others = seen[np.random.default_rng(0).integers(len(seen), size=len(witnesses.points))]
+                points = np.where(np.isnan(witnesses.points[0]), others, witnesses.points)
+                for pole in (own for own in problem.features if own.is_singular):
+                    points = points[~(pole.lengths(points).min(axis=1) <= AT_A_POLE * pole.width)]
+                points, _, misses = _residuals(problem, field, place, form, points)
+                usual = STANDS_OUT * np.abs(residuals).max() + DATA_ROUNDING * np.abs(targets).max()
+                if (misses > usual).any():
+                    yield MISSED.format(quote(form.text), problem.setting.describe(points[misses.argmax()]))
+
+
+def _residuals(problem: Problem, field: Field, place: str, form: Form, points: Array) -> tuple[Array, ...]:
+    """Move some points to where a form holds. Return those that get there, its data and the size of its residual."""
+    setting, outline, facing = problem.setting, outline_of(problem.setting), None
     if place == "boundary" and len(points):
         for _ in range(PROJECTIONS):
             points = onto(outline, points, setting.space_dim)
         normals = outward_normals(setting, points)
-        which = problem.boundary.which(points, normals)
-        is_own = np.array(
-            [*(condition.text == form.text for condition in problem.boundary.conditions), False]
-        )
-        holds = is_own[which] & (np.abs(outline(points)) < ON_BOUNDARY + problem.frame.clearance)
-    holds &= setting.contains(points)
-    if holds.any():
-        with np.errstate(all="ignore"):
-            facing = None if normals is None else problem.frame.user_normals(normals[holds])[0]
-            rows, target = form.rows(points[holds], facing)
-            misses[holds] = np.abs(np.nan_to_num(field.apply(rows) - target, posinf=0, neginf=0))
-    return points, misses
-
-
-def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str | None:
-    frame = problem.frame
-    parts = [n for n in walk(tests) if n.op in TESTS and n.free and n.ops.isdisjoint({"==", "normal"})]
-    levels = {level: regions.level_function(level, frame) for level in levels_of(parts)}
-    if not parts or not len(seen) or len(levels) > MOST_LEVELS:
-        return None
-    points = either_side(problem.setting, place, list(levels), seen)
-    program = Program.of(parts)
-    for part, there, here in zip(
-        parts, program(frame.to_user(points)), program(frame.to_user(seen)), strict=True
-    ):
-        clear = np.all(
-            [np.abs(levels[level](points)) > 1e-14 + frame.grain for level in levels_of([part])], axis=0
-        )
-        for truth in (True, False):
-            hidden = clear & (there == truth)
-            if hidden.any() and np.sum(here == truth) < min(ENOUGH, len(seen) // 4):
-                origin = problem.setting.scope.origins.get(part)
-                return (
-                    f"The {place} data change, with {quote(origin.text) if origin else 'a test'}, in a part around "
-                    f"{problem.setting.describe(points[hidden][0])} that is too small for the points to see."
-                )
-    return None
+        is_own = np.array([*(own.text == form.text for own in problem.boundary.conditions), False])
+        holds = is_own[problem.boundary.which(points, normals)] & setting.contains(points)
+        holds &= np.abs(outline(points)) < ON_BOUNDARY + problem.frame.clearance
+        points, facing = points[holds], problem.frame.user_normals(normals[holds])[0]
+    if not len(points := points[setting.contains(points)]):
+        return points, np.zeros(0), np.zeros(0)
+    with np.errstate(all="ignore"):
+        rows, target = form.rows(points, facing)
+        return points, target, np.abs(np.nan_to_num(field.apply(rows) - target, posinf=0, neginf=0))
 
 
 def unseen_parts(problem: Problem, checks: list[Check]) -> tuple[str, ...]:
-    """A sentence for each kind of data that has such a part."""
-    tests = {
-        "equation": problem.material_switches,
-        "initial": problem.initial_switches,
-        "boundary": problem.boundary_switches,
-    }
-    found = []
-    for place, kinds in KINDS.items():
-        if tests[place] and problem.setting.dim <= MOST_AXES:
-            used = checks[:1] if place == "initial" else checks
-            seen = [c.points for check in used for c in check.constraints if c.kind in kinds]
-            found.append(_unseen(problem, place, tests[place], np.concatenate(seen)) if seen else None)
-    return tuple(filter(None, found))
-
-
-def unseen_peaks(problem: Problem, field: Field, checks: list[Check]) -> tuple[str, ...]:
-    """A sentence for the source or the initial data, if they have a peak that the fit lacks."""
-    setting, found = problem.setting, []
-    if not setting.is_high or setting.dim > MOST_DIMENSIONS or problem.statement.noisy_texts:
-        return ()
-    data = [(problem.equation.form, 1.0), *((condition.form, 0.0) for condition in problem.placed("initial"))]
-    for form, last_time in data:
-        sampled = [
-            (constraint.target, residual)
-            for check in (checks if last_time else checks[:1])
-            for constraint, residual in zip(check.constraints, check.residuals, strict=True)
-            if constraint.label == form.text
-        ]
-        if not form.target.free or not sampled:
-            continue
-        targets, residuals = map(np.concatenate, zip(*sampled, strict=True))
-        points = np.array([_highest(node, problem, last_time) for node in (form.target, -form.target)])
-        points = points[setting.contains(points)]
-        heights, misses = _misses(form, field, points, targets)
-        is_slope = (np.abs(points[:, : setting.space_dim]) > EDGE).any(axis=1)
-        is_peak = heights > np.where(is_slope, TOWERS * np.ptp(targets), 0)
-        is_unseen = (
-            is_peak & (misses > LACKING * heights) & (misses > PEAK_STANDS_OUT * np.abs(residuals).max())
-        )
-        found += [
-            f"The data in {quote(form.text)} peak around {setting.describe(point)}, far from every sample point, "
-            "and the fit does not follow them there."
-            for point in points[is_unseen][:1]
-        ]
+    """A sentence for each kind of data with a part that a test picks out, and that too few check points lie in."""
+    found = list[str]()
+    switches = problem.material_switches, problem.initial_switches, problem.boundary_switches
+    for (place, kinds), tests in zip(KINDS.items(), switches, strict=True):
+        used = checks[:1] if place == "initial" else checks
+        seen = [c.points for check in used for c in check.constraints if c.kind in kinds and len(c)]
+        if tests and seen and problem.setting.dim <= MOST_AXES:
+            found += itertools.islice(_unseen(problem, place, tests, np.concatenate(seen)), 1)
     return tuple(found)
 
 
-def _misses(form: Form, field: Field, points: Array, targets: Array) -> tuple[Array, Array]:
-    """How far the data at the points lie beyond those sampled, and the residuals there."""
-    if not len(points):
-        return np.zeros(0), np.zeros(0)
-    with np.errstate(all="ignore"):
-        rows, target = form.rows(points)
-        heights = np.maximum(target - targets.max(), targets.min() - target)
-        return np.where(np.isfinite(target), heights, 0), np.abs(field.apply(rows) - target)
+def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> Iterator[str]:
+    frame = problem.frame
+    parts = [n for n in walk(tests) if n.op in TESTS and n.free and n.ops.isdisjoint({"==", "normal"})]
+    levels = {level: regions.level_function(level, frame) for level in levels_of(parts)}
+    if not parts or len(levels) > MOST_LEVELS:
+        return
+    points, program = either_side(problem.setting, place, list(levels), seen), Program.of(parts)
+    is_clear = {level: np.abs(own(points)) > 1e-14 + frame.grain for level, own in levels.items()}
+    truths = program(frame.to_user(points)), program(frame.to_user(seen))
+    for part, there, here in zip(parts, *truths, strict=True):
+        for truth in (True, False):
+            hidden = (there == truth) & np.all([is_clear[level] for level in levels_of([part])], axis=0)
+            if hidden.any() and np.sum(here == truth) < min(ENOUGH, len(seen) // 4):
+                origin = problem.setting.scope.origins.get(part)
+                yield (
+                    f"The {place} data change, with {quote(origin.text) if origin else 'a test'}, in a part around "
+                    f"{problem.setting.describe(points[hidden][0])} that is too small for the points to see."
+                )
+
+
+def unseen_peaks(problem: Problem, field: Field, checks: list[Check]) -> Iterator[str]:
+    """Yield a sentence for the source or the initial data, if they have a peak that the fit lacks."""
+    setting = problem.setting
+    if not setting.is_high or setting.dim > MOST_DIMENSIONS or problem.statement.noisy_texts:
+        return
+    for place, form in _forms(problem):
+        if place == "boundary" or not (form.target.free and (sampled := _sampled(checks, place, form))):
+            continue
+        _, targets, residuals = sampled
+        tops = [_highest(node, problem, float(place != "initial")) for node in (form.target, -form.target)]
+        points, peaks, misses = _residuals(problem, field, place, form, np.array(tops))
+        heights = np.maximum(peaks - targets.max(), targets.min() - peaks)
+        is_slope = (np.abs(points[:, : setting.space_dim]) > EDGE).any(axis=1)
+        is_peak = heights > np.where(is_slope, TOWERS * np.ptp(targets), 0)
+        is_lacking = misses > np.maximum(LACKING * heights, PEAK_STANDS_OUT * np.abs(residuals).max())
+        for point in points[is_peak & is_lacking][:1]:
+            yield (
+                f"The data in {quote(form.text)} peak around {setting.describe(point)}, far from every sample point, "
+                "and the fit does not follow them there."
+            )
 
 
 def _highest(node: Node, problem: Problem, last_time: float) -> Array:

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Balance, Uncertainty
 from pinnwright.verification.stops import Reason
@@ -75,16 +74,6 @@ class Check:
         values, shares = self.values
         return float(np.sqrt((values - self.mean) ** 2 @ shares))
 
-    def surveyed(self, count: int) -> Array:
-        """The field at `count` of the points inside, each of which stands for the same volume."""
-        ends = np.cumsum(np.concatenate([constraint.measure for constraint in self.interior]))
-        chosen, found = np.searchsorted(ends, evenly(count, 1)[:, 0] * ends[-1]), []
-        for constraint in self.interior:
-            if len(own := np.sort(chosen[(chosen >= 0) & (chosen < len(constraint))])):
-                found.append(self.field.apply(constraint.values[own]))
-            chosen = chosen - len(constraint)
-        return np.concatenate(found)
-
     def until(self, end: float) -> Check:
         """The same check on a window that ends sooner."""
         if end >= self.window[1]:
@@ -133,6 +122,15 @@ class Evidence:
     largest: str = ""  # a sentence on where the residual is largest
     survey: tuple[Array, Array] | None = None  # unit points, and their shares of the volume
     balance: tuple[Balance, ...] = ()  # where the method keeps its own accounts
+
+    @property
+    def sample(self) -> tuple[Array, Array]:
+        """The points and shares of the survey, or else those of the checks."""
+        if self.survey is not None:
+            return self.survey
+        inside = [own for check in self.checks for own in check.interior]
+        measure = np.concatenate([own.measure for own in inside])
+        return np.concatenate([own.points for own in inside]), measure / measure.sum()
 
     @property
     def is_near(self) -> bool:

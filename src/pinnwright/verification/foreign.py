@@ -57,16 +57,22 @@ class Sampled:
             blocks = np.array_split(self.frame.to_user(points), 1 + len(points) // MOST_POINTS)
             return np.concatenate([self.predict(own)[:, self.index] if len(own) else [] for own in blocks])
         step = DIFFERENCE * np.eye(points.shape[1])[axes[0]]
-        return (self._derivative(points + step, axes[1:]) - self._derivative(points - step, axes[1:])) / (
-            2 * DIFFERENCE
-        )
+        ahead, behind = (self._derivative(points + own, axes[1:]) for own in (step, -step))
+        return (ahead - behind) / (2 * DIFFERENCE)
 
 
-def is_torch_module(function: object) -> bool:
+def field_of(function: Any, setting: Setting, is_batched: bool) -> Field:
+    """Return the field of a function that takes many points or one. A PyTorch module takes many."""
+    if is_batched or _is_torch_module(function):
+        return _sampled_field(function, setting)
+    return together(tuple(_component(function, setting, j) for j in range(setting.count)))
+
+
+def _is_torch_module(function: object) -> bool:
     return "torch" in sys.modules and isinstance(function, sys.modules["torch"].nn.Module)
 
 
-def sampled_field(function: Any, setting: Setting) -> Field:
+def _sampled_field(function: Any, setting: Setting) -> Field:
     """Return the field of a function that gives only values.
 
     `function` takes (n, d) points, as a NumPy array or, if it is a PyTorch module, as a tensor like its weights.
@@ -74,7 +80,7 @@ def sampled_field(function: Any, setting: Setting) -> Field:
     count = len(setting.spec.unknowns)
 
     def predict(points: Array) -> Array:
-        if is_torch_module(function):
+        if _is_torch_module(function):
             torch = sys.modules["torch"]
             with torch.no_grad():
                 found = function(torch.as_tensor(points).to(next(function.parameters(), torch.zeros(0))))
@@ -99,11 +105,6 @@ def sampled_field(function: Any, setting: Setting) -> Field:
 
 def _plain(value: Any) -> Array:
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-
-
-def foreign_field(function: Callable[..., Any], setting: Setting) -> Field:
-    fields = tuple(_component(function, setting, j) for j in range(setting.count))
-    return together(fields)
 
 
 def _component(function: Callable[..., Any], setting: Setting, index: int) -> Foreign:

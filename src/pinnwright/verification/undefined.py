@@ -1,5 +1,6 @@
 """A search for patches on which the data have no value. A fit leaves such points out, or never meets them."""
 
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,15 +36,18 @@ def undefined_parts(problem: Problem) -> Iterator[str]:
     statement, setting = problem.statement, problem.setting
     if setting.dim > MOST_AXES:
         return
-    patches = [(form, _patch(setting, "equation", form)) for form in statement.equations]
-    patches += [(own.form, _patch(setting, "initial", own.form)) for own in statement.placed("initial")]
-    for i, condition in enumerate(statement.boundary.conditions):
-        if condition.place != "periodic" and len(points := _patch(setting, "boundary", condition.form)):
-            holds = statement.boundary.cover(points, outward_normals(setting, points))[i]
-            patches.append((condition.form, points[holds]))
-    for form, points in patches:
-        if len(points):
-            yield NO_VALUE.format(quote(form.text), setting.describe(points[0]))
+    places = [("equation", form) for form in statement.equations]
+    places += [("initial", own.form) for own in statement.placed("initial")]
+    places += [("boundary", own.form) for own in statement.boundary.conditions if own.place != "periodic"]
+    for place, form in places:
+        with contextlib.suppress(ProblemError):  # the search has left the range of a table
+            points = _patch(setting, place, form)
+            if place == "boundary" and len(points):
+                is_own = [own.form is form for own in statement.boundary.conditions]
+                covered = statement.boundary.cover(points, outward_normals(setting, points))
+                points = points[covered[is_own].any(axis=0)]
+            if len(points):
+                yield NO_VALUE.format(quote(form.text), setting.describe(points[0]))
 
 
 def _is_data(node: Node) -> bool:
@@ -79,13 +83,6 @@ def _is_reached(root: Node, part: Node) -> Node:
 
 def _patch(setting: Setting, place: str, form: Form) -> Array:
     """Unit points at which a form has no value."""
-    try:
-        return _searched(setting, place, form)
-    except ProblemError:  # the search has left the range of a table
-        return np.zeros((0, setting.dim))
-
-
-def _searched(setting: Setting, place: str, form: Form) -> Array:
     margins = {node: margin for node in walk([form.smooth]) if (margin := _margin(node))}
     margins = dict(list(margins.items())[:MOST_LEVELS])
     if not margins:

@@ -24,6 +24,8 @@ NO_BAR = (
     "of many."
 )
 WITHIN = "The estimated relative error is {:.1e}, within the tolerance of {:g}."
+WITHIN_ENOUGH = "The estimated relative error is {:.1e}, within {:g}. For more digits, give `tol`."
+LOOSEN = "Loosen `tol`, or raise `max_seconds`."
 NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
 
@@ -38,29 +40,31 @@ def judge(problem: Problem, evidence: Evidence, tol: float, enough: float | None
         message = _singular(problem, singularity, evidence)
         return Report(singularity.verdict, message, None, tol, loss_floor=singularity.loss_floor)
     estimate, basis = evidence.relative_error, {"error_estimate": evidence.basis}
+    if evidence.reached >= 1 and estimate is not None:
+        for met, words in ((tol, WITHIN), (enough or 0.0, WITHIN_ENOUGH)):
+            if estimate <= met:
+                return Report("solved", words.format(estimate, met), estimate, met, basis=basis)
+    sentences = [_opening(problem, evidence, tol), *evidence.doubts, largest_residual(problem, evidence)]
     if evidence.reached < 1:
-        return Report("inaccurate", _unfinished(problem, evidence), None, tol, basis=basis)
-    if estimate is not None and estimate <= tol:
-        return Report("solved", WITHIN.format(estimate, tol), estimate, tol, basis=basis)
-    if estimate is not None and enough and estimate <= enough:
-        message = (
-            f"The estimated relative error is {estimate:.1e}, within {enough:g}. For more digits, give `tol`."
-        )
-        return Report("solved", message, estimate, enough, basis=basis)
+        sentences, estimate = [*sentences, STOPS[evidence.stopped]], None
+    else:
+        sentences += [_sensitive(problem, evidence)] * (evidence.amplification > AMPLIFYING)
+        sentences.append(evidence.advice or STOPS[evidence.stopped] or LOOSEN * (not evidence.doubts))
+    return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
+
+
+def _opening(problem: Problem, evidence: Evidence, tol: float) -> str:
+    estimate = evidence.relative_error
+    if evidence.reached < 1:
+        time = problem.frame.user_time(evidence.reached)
+        so_far = "" if estimate is None else f" So far the estimated relative error is {estimate:.1e}."
+        return f"The solve only reached t = {time:.6g}, and there are no values beyond it.{so_far}"
     if estimate is None:
-        opening = (
+        return (
             "The error cannot be told." if evidence.doubts else "The error may be as large as the solution."
         )
-    else:
-        opening = f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}."
-        if (met := 10 ** np.ceil(np.log10(estimate))) < 1:
-            opening += f" It meets {met:g}."
-    sentences = [opening, *evidence.doubts, largest_residual(problem, evidence)]
-    if evidence.amplification > AMPLIFYING:
-        sentences.append(_sensitive(problem, evidence))
-    advice = evidence.advice or STOPS[evidence.stopped]
-    sentences.append(advice or ("" if evidence.doubts else "Loosen `tol`, or raise `max_seconds`."))
-    return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
+    meets = f" It meets {met:g}." if (met := 10 ** np.ceil(np.log10(estimate))) < 1 else ""
+    return f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}.{meets}"
 
 
 def _sensitive(problem: Problem, evidence: Evidence) -> str:
@@ -70,19 +74,6 @@ def _sensitive(problem: Problem, evidence: Evidence) -> str:
     elif evidence.is_fed:
         cause = "it is near an eigenvalue, as a vibration near resonance is"
     return f"The problem amplifies a small mismatch {evidence.amplification:.0e} times: {cause}."
-
-
-def _unfinished(problem: Problem, evidence: Evidence) -> str:
-    time = problem.frame.user_time(evidence.reached)
-    estimate = evidence.relative_error
-    sentences = [
-        f"The solve only reached t = {time:.6g}, and there are no values beyond it.",
-        "" if estimate is None else f"So far the estimated relative error is {estimate:.1e}.",
-        *evidence.doubts,
-        largest_residual(problem, evidence),
-        STOPS[evidence.stopped],
-    ]
-    return " ".join(filter(None, sentences))
 
 
 def with_answers(report: Report, answers: dict[str, Answer], late: list[str], is_interrupted: bool) -> Report:
