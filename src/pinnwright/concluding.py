@@ -13,7 +13,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.contract import Result, Run
 from pinnwright.errors import quote
-from pinnwright.fields.composite import Unfitted, Unknowns
+from pinnwright.fields.composite import Unfitted, together
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.linalg.team import now
@@ -71,7 +71,8 @@ def concluded(problem: Problem, fit: Result, evidence: Evidence, run: Run, cutof
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.is_near else None
     eigenvalues = tuple(own if uncertainty else replace(own, error=None) for own in fit.eigenvalues)
-    report = replace(judge(problem, evidence, run.tol, run.enough), eigenvalues=eigenvalues)
+    report = judge(problem, evidence, run.tol, run.enough)
+    report = replace(report, eigenvalues=eigenvalues, method=fit.description, title=problem.spec.title)
     solution = Solution(setting, field, uncertainty, report, fit.history, problem)
     report = _answered(solution, problem.questions, {}, stages)
     report = _with_bounds(problem, field, evidence, report, trusted, stages)
@@ -86,12 +87,9 @@ def concluded(problem: Problem, fit: Result, evidence: Evidence, run: Run, cutof
                 balance = balance_of(problem, evidence.checks[0])
         if problem.exact is not None:
             report = replace(report, true_error=relative_error(setting, field, problem.exact))
-    report = replace(
-        report, method=fit.description, notes=tuple(notes), balance=balance, title=setting.spec.title
-    )
     solution = replace(solution, warm_start=fit.warm_start, tangents=fit.tangents, spectrum=fit.spectrum)
     stopped = "interrupt" if stages.is_interrupted or fit.is_interrupted else evidence.stopped
-    return replace(solution, report=report, stopped=stopped)
+    return replace(solution, report=replace(report, notes=tuple(notes), balance=balance), stopped=stopped)
 
 
 def with_questions(solution: Solution, ask: Mapping[str, str], known: Known, cutoff: float) -> Solution:
@@ -131,7 +129,7 @@ def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field |
     message = " ".join([*problem.doubts, cause])
     report = Report("inaccurate", message, None, tol, method={"name": name}, title=problem.spec.title)
     report = replace(report, answers=dict.fromkeys(problem.questions, Answer(None, None)))
-    nothing = Unknowns((Unfitted(),) * problem.setting.count) if problem.setting.count > 1 else Unfitted()
+    nothing = together((Unfitted(),) * problem.setting.count)
     return Solution(problem.setting, field or nothing, None, report, {}, problem)
 
 

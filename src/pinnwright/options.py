@@ -90,7 +90,7 @@ def _check_options(problem: Problem, options: dict[str, Any]) -> None:
             raise ProblemError(f"{wanted}, not {quote(value)}.")
     if options["answer_tol"] and not (problem.questions or problem.stated.find or problem.pencil):
         raise ProblemError(
-            "`answer_tol` is for the answers under [ask], and there are none. Ask, or give `tol`."
+            "`answer_tol` is for the answers under [ask], and there are none. Ask one, or give `tol`."
         )
     if not isinstance(options["seed"], numbers.Integral) or options["seed"] < 0:
         raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(options['seed'])}.")

@@ -113,7 +113,7 @@ def solve_after(
         raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
     if checkpoint is not None and (problem.is_fitted or problem.sensitivities):
         raise ProblemError(
-            "A checkpoint holds one fit, and constants and sensitivities take more. Leave it out."
+            "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
         )
     once, run = partial(_studied, chosen, checkpoint), following(run, problem, last)
     may_repeat = is_adaptive and checkpoint is None and not is_noisy(problem)
@@ -152,11 +152,10 @@ def _studied(method: Method, checkpoint: PathLike | None, problem: Problem, run:
 def _solved(method: Method, checkpoint: PathLike | None, problem: Problem, run: Run) -> Solution:
     allowed = run.seconds_left
     spared = 0.0 if isinstance(method, Adaptive) else REFERENCE_SHARE * allowed
-    shown = partial(preview, problem) if run.is_watched else None
+    own = replace(run, deadline=run.deadline - spared)
+    own = replace(own, preview=partial(preview, problem)) if run.is_watched else own
     try:
-        fit = fit_with(
-            method, problem, replace(run, deadline=run.deadline - spared, preview=shown), checkpoint
-        )
+        fit = fit_with(method, problem, own, checkpoint)
     except clock.OutOfTime:
         return unfitted(problem, method.name, run.tol, NO_TIME)
     except Diverged:
@@ -271,9 +270,8 @@ def _concluded(problem: Problem, fit: Result, run: Run, allowed: float, advice: 
 def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Result | None:
     """A better fit by the default method, to judge another's by. None if Newton's method finds none."""
     stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
-    own = Run(
-        stricter, run.seed, now() + seconds, run.progress, device="cpu" if run.device == "cpu" else "auto"
-    )
+    device = "auto" if run.device == "gpu" else run.device
+    own = Run(stricter, run.seed, now() + seconds, run.progress, device=device)
     # Of several solutions, the nearest judges. Failing that start, the problem's own is tried.
     nearest = run.start if problem.statement.is_linear else of_field(fit.field, problem.frame, problem.frame)
     found = None

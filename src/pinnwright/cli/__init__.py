@@ -69,9 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--plot-kind", choices=KINDS, default="solution", help="what --plot draws")
     option("--cut", metavar="AXIS", help="draw a solid cut open across the middle of this axis")
     once("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
-    once(
-        "--export", metavar="OUT.csv|.vtk|.vtu|.vtk.series", help="write a grid of values, or a sweep's table"
-    )
+    once("--export", metavar="OUT.csv|.vtk|.vtu|.vtk.series", help="write a grid, or a sweep's table")
     check.add_argument("--plot", action=_Once, metavar="OUT.png", help="draw which condition holds where")
     evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")
     evaluate.add_argument("points", metavar="POINTS.csv", help="columns named after the coordinates")

@@ -14,6 +14,7 @@ from pinnwright.geometry.surfaces import Surface
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.seams import Seam, merged, of_shape
 from pinnwright.problem.setting import Setting
+from pinnwright.verification.zero_sets import onto
 
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
 VERTEX_ORDER: list[Any] = [[(0,), (1,)], SQUARE, [(*corner, z) for z in (0, 1) for corner in SQUARE]]  # VTK's
@@ -21,7 +22,6 @@ ROUND, STRAIGHT = 17, 5  # points at least along a patch, with and without a cur
 ACROSS = 12  # cells at least across a curved surface; their chords then lose about 1% of its volume
 MOST_LINES = 3  # times the resolution: for such surfaces, along one axis
 SAME = 1e-9  # in unit coordinates: planes, or points, closer than this are one
-NUDGE = 1e-7  # for a slope by differences
 DRAWING_STEPS = 8  # of Newton's method towards the surface, at most
 HALVINGS = 16  # of an edge that triangles cross
 PRISM = [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]  # as three tetrahedra
@@ -176,11 +176,7 @@ def _crossings(surface: Surface, inner: Array, outer: Array) -> Array:
 def _drawn_in(shape: Shape, points: Array) -> Array:
     """A point on the chord of a hollow lies just outside the solid, where the solution has no value."""
     for _ in range(DRAWING_STEPS):
-        level = shape.level(points)
-        outside = level > SAME / 100
-        if not outside.any():
+        if not (outside := shape.level(points) > SAME / 100).any():
             break
-        rises = [shape.level(points[outside] + step) - level[outside] for step in NUDGE * np.eye(3)]
-        slopes = np.column_stack(rises) / NUDGE
-        points[outside] -= slopes * (level[outside] / ((slopes**2).sum(axis=1) + 1e-300))[:, None]
+        points[outside] = onto(shape.level, points[outside], 3)
     return points

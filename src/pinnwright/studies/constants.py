@@ -7,7 +7,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from pinnwright.arrays import Array
 from pinnwright.contract import Run
@@ -255,11 +255,8 @@ def _undetermined(finding: Finding) -> str:
         return "The readings do not determine the level of what is sought. Measure something else too."
     names, scales = finding.misfits.constants, np.where(finding.centre.values, finding.centre.values, 1.0)
     fixed = np.linalg.svd(finding.free / scales)[2][len(finding.free) :]
-    for i in range(len(fixed)):  # each gets a constant of its own
-        j = np.abs(fixed[i]).round(2).argmax()
-        fixed[i] /= fixed[i, j]
-        others = np.arange(len(fixed)) != i
-        fixed[others] -= np.outer(fixed[others, j], fixed[i])
+    pivots = linalg.qr(fixed.round(2), pivoting=True)[2][: len(fixed)]  # each gets a constant of its own
+    fixed = np.linalg.solve(fixed[:, pivots], fixed)
     products = [f"{_product(names, row)} = {np.prod(np.abs(scales) ** row):.4g}" for row in fixed.round(2)]
     parts = np.abs(finding.free / scales)
     loose = itertools.compress(names, (parts > NEGLIGIBLE * parts.max(axis=1, keepdims=True)).any(axis=0))

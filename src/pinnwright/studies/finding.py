@@ -53,7 +53,7 @@ class Finding:
         if self.prior:
             return self.prior.noises[-len(self.misfits.sets) :]
         count, found = len(self.centre.misses), []
-        freedom = max(count - len(self.centre.values), 1)
+        freedom = max(count - len(self.misfits.constants), 1)
         for readings, some in zip(self.misfits.problem.readings, self.misfits.sets, strict=True):
             noise = readings.noise or _rms(self.centre.misses[some]) * np.sqrt(count / freedom)
             found.append(float(np.hypot(noise, BAR_SHARE * _rms(self.centre.bars[some]))) or 1.0)
@@ -165,9 +165,8 @@ class Finding:
             if not (taken and taken.is_sound and (is_linear or self._is_near(taken.origin, FRESH, scales))):
                 self._take_slopes(scales, is_linear)
             step, taken, before = self.step, self.differences, self.centre
-            self.is_settled = self._is_within(
-                step, max(SETTLED, taken.share if taken else 0), SETTLED_BY_SOLVER
-            )
+            of_noise = max(SETTLED, taken.share) if taken else SETTLED
+            self.is_settled = self._is_within(step, of_noise, SETTLED_BY_SOLVER)
             if self.is_settled or is_futile(self, self._moved(step, is_signed, 1.0)):
                 return
             trial = self._better(step, is_signed)

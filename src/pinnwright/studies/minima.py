@@ -191,13 +191,12 @@ def _other_signs(best: Finding) -> Iterator[Array]:
     """
     misfits, problem, values = best.misfits, best.misfits.problem, best.centre.values
     low, high = problem.setting.user_box[:, : problem.setting.space_dim]
-    is_blind = any(own.node(problem.setting).degree > 1 for own in problem.readings) or any(
-        abs(normal @ (centre - (low + high) / 2)) < FLAT * np.abs(normal) @ (high - low)
-        for centre, normal in _planes(problem)
-    )
-    for j in np.flatnonzero(misfits.is_angle | is_blind):
+    middle, extents = (low + high) / 2, high - low
+    offsets = (abs(normal @ (on - middle)) / (np.abs(normal) @ extents) for on, normal in _planes(problem))
+    is_nonlinear = any(own.node(problem.setting).degree > 1 for own in problem.readings)
+    least = _chi_squared(best, best.centre.misses)
+    for j in np.flatnonzero(misfits.is_angle | is_nonlinear | (min(offsets, default=1.0) < FLAT)):
         trial = misfits.tried(_with(values, j, -values[j]), False)
-        least = _chi_squared(best, best.centre.misses)
         if trial and _chi_squared(best, trial.misses) < HOPEFUL * (least + AS_GOOD):
             yield trial.values
 

@@ -16,9 +16,11 @@ from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, add
 from pinnwright.language.perturbations import Directions, Perturbed
+from pinnwright.language.syntax import Syntax
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.mentions import calls_in, names_used
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.spec import Spec
 from pinnwright.results.solution import Solution
 from pinnwright.results.variants import Variants
 from pinnwright.studies import tangents
@@ -137,18 +139,24 @@ def _turn_of(problem: Problem, name: str) -> float:
     """Return a whole turn of a constant that stands only in angles, such as 360. For any other it is infinite."""
     spec = replace(problem.stated, ask={}, exact=None, guess=None)
     calls = [call for call in calls_in(spec, PERIODIC) if name in names_used(spec, [call.text])]
-    if not calls or not problem.readings:
+    if not (calls and problem.readings) or name in _names_outside(spec, calls):
         return np.inf
-    blanked = functools.partial(re.sub, "|".join(re.escape(call.text) for call in calls), "1")
-    let = {key: blanked(own) for key, own in spec.let.items() if isinstance(own, str)}
-    if name in names_used(replace(spec, let=let), map(blanked, filter(None, replace(spec, let={}).formulas))):
-        return np.inf
-    rates = [0.0]
-    with contextlib.suppress(ProblemError, IndexError):
+    rates = []
+    with contextlib.suppress(ProblemError):
         moved = problem.forward({name: problem.constants[name] + ANGLE_STEP}, ask={}).setting.scope
-        for angle in (call.parts[call.value[0] == "rotate"] for call in calls):
+        for call in calls:
+            angle = call.value[1].get("angle") or call.parts[1 if call.value[0] == "rotate" else 0]
             after, before = moved.build(angle), problem.setting.scope.build(angle)
             if isinstance(after, Node) and isinstance(before, Node):
                 change = add([after, *(-term for term in before.terms)])
-                rates += [abs(change.value) / ANGLE_STEP] if change.is_number else []  # a frequency's is not
-    return 2 * np.pi / min(filter(None, rates)) if any(rates) else np.inf
+                if change.is_number and change.value:  # a frequency's depends on the coordinates
+                    rates.append(abs(change.value) / ANGLE_STEP)
+    return 2 * np.pi / min(rates) if rates else np.inf
+
+
+def _names_outside(spec: Spec, calls: list[Syntax]) -> set[str]:
+    """Return the names that a problem uses once these calls are taken out."""
+    blanked = functools.partial(re.sub, "|".join(re.escape(call.text) for call in calls), "1")
+    let = {key: blanked(own) for key, own in spec.let.items() if isinstance(own, str)}
+    texts = filter(None, replace(spec, let={}).formulas)
+    return names_used(replace(spec, let=let), map(blanked, texts))

@@ -127,11 +127,10 @@ def by_differences(problem: Problem, leaves: Sequence[Node], trials: Trials) -> 
 def _answers(problem: Problem, trials: Trials, ask: dict[str, str], name: str, value: float) -> Array:
     """Return the answers and their bars with this value for the name."""
     try:
-        return answers_of(
-            trials.solve(problem.changed({name: value}, ask=ask), described({name: value})), ask
-        )
+        solution = trials.solve(problem.changed({name: value}, ask=ask), described({name: value}))
     except ProblemError:  # the number is past the edge of what is allowed
         return np.full((2, len(ask)), np.nan)
+    return answers_of(solution, ask)
 
 
 def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step: float) -> dict[int, Answer]:

@@ -44,9 +44,8 @@ def for_a_stranger(problem: Problem, field: Field, evidence: Evidence, seed: int
         total, mixed = sum(map(len, [*check.constraints, *more])), []
         for constraints in (check.constraints, more):
             share = sum(map(len, constraints)) / total
-            mixed += [
-                replace(c, measure=share * c.measure, weight=share**0.5 * c.weight) for c in constraints
-            ]
+            for own in constraints:
+                mixed.append(replace(own, measure=share * own.measure, weight=share**0.5 * own.weight))
         found.append(replace(check, constraints=mixed))
     return replace(evidence, checks=found)
 

@@ -65,14 +65,10 @@ class Check:
         return float(np.sqrt(values**2 @ shares))
 
     @property
-    def mean(self) -> float:
-        return float(np.dot(*self.values))
-
-    @property
     def variation(self) -> float:
         """The root mean square of the field less its mean."""
         values, shares = self.values
-        return float(np.sqrt((values - self.mean) ** 2 @ shares))
+        return float(np.sqrt((values - values @ shares) ** 2 @ shares))
 
     def until(self, end: float) -> Check:
         """The same check on a window that ends sooner."""
