@@ -8,11 +8,13 @@ import pytest
 import pinnwright as pw
 from pinnwright.contract import Run
 from pinnwright.language.evaluation import values
-from pinnwright.networks.fitting.estimate import errors_of, estimate
+from pinnwright.networks.fitting.estimate import NetworkRound, errors_of, estimate
+from pinnwright.networks.fitting.growth import grown
+from pinnwright.networks.fitting.hidden_modes import turning_conditions
 from pinnwright.networks.fitting.least_squares import check_of, fit
 from pinnwright.networks.fitting.levels import Levels
-from pinnwright.networks.fitting.loop import NetworkSteps, adapt, first_plan
-from pinnwright.networks.fitting.task import NetworkRound, Stop, Task
+from pinnwright.networks.fitting.loop import adapt, first_plan
+from pinnwright.networks.fitting.task import Task
 from pinnwright.networks.fitting.windows import OUTGROWN, march
 from pinnwright.networks.units.family import Stage
 from pinnwright.problem.rows import Rows
@@ -77,22 +79,18 @@ def test_refining_raises_the_axis_that_needs_it():
         "laplace(u) = laplace(g)", "box(x=[-1, 1], y=[-1, 1])", ["u = g"], let={"g": "y/(1.3 - x)"}
     )
     task = task_of(problem)
-    along, across = (
-        adapt(NetworkSteps(task), Levels(), lambda rounds: None, np.inf).rounds[-1].plan.of(task.families[0])
-    )
+    along, across = adapt(task, Levels()).rounds[-1].plan.of(task.families[0])
     assert along > 1.5 * across
 
 
 def test_refining_stops_when_there_is_no_time_for_another_fit():
     task = task_of(RUNGE, deadline=-np.inf)
-    assert NetworkSteps(task).refine([NetworkRound(sines(5), measured(task, 5))]) == Stop("time")
+    assert grown(task, [NetworkRound(sines(5), measured(task, 5))]) == "time"
 
 
 def test_the_loop_ends_within_its_goal():
-    outcome = adapt(NetworkSteps(task_of(RUNGE, 1e-7)), Levels(), lambda rounds: None, np.inf)
-    assert (
-        outcome.stop == Stop("") and true_error(outcome.best.estimate.fit) < 1e-7 * outcome.best.estimate.size
-    )
+    outcome = adapt(task_of(RUNGE, 1e-7), Levels())
+    assert not outcome.stopped and true_error(outcome.best.estimate.fit) < 1e-7 * outcome.best.estimate.size
 
 
 def test_bars_hold_the_rounding_of_coefficients_that_cancel():
@@ -111,7 +109,7 @@ def test_a_lone_fit_is_judged_by_itself_without_its_newest_units(reaction, most)
     equation = f"-laplace(u) + {reaction}*u = {3 + reaction}*{exact}"
     problem = pw.Problem(equation, "box(x=[0, 1], y=[0, 1])", f"u = {exact}")
     task = Task(Stage(problem, 1e-12), Run(1e-12, 0, deadline=-np.inf), np.random.default_rng(0), 1e-12)
-    (_, found), _, fits, _ = adapt(NetworkSteps(task), first_plan(task), lambda rounds: None, np.inf)
+    (_, found), _, fits, _ = adapt(task, first_plan(task))
     points = np.random.default_rng(1).random((2000, 2))
     fitted = found.fit.field.apply(Rows.derivative(problem.frame.to_unit(points)))
     error = np.sqrt(np.mean((fitted - np.exp(points[:, 0]) * np.sin(2 * points[:, 1])) ** 2))
@@ -125,7 +123,7 @@ def test_a_lone_fit_in_time_is_judged_unless_a_wall_feeds(exchange, is_settled):
     let = {"g": "exp(-2*t)*cos(x)*cos(y)"}
     problem = pw.Problem("u_t = laplace(u)", "box(x=[0, 1], y=[0, 1])", conditions, time=[0, 0.1], let=let)
     task = Task(Stage(problem, 1e-12), Run(1e-12, 0, deadline=-np.inf), np.random.default_rng(0), 1e-12)
-    (_, found), _, fits, _ = adapt(NetworkSteps(task), first_plan(task), lambda rounds: None, np.inf)
+    (_, found), _, fits, _ = adapt(task, first_plan(task))
     assert fits == 1 and found.settled == is_settled
 
 
@@ -133,6 +131,19 @@ def test_windows_that_time_made_too_long_for_a_growing_mode_raise_a_doubt():
     problem = pw.Problem(
         "u_t = u_xx + 30*u", "box(x=[0, 1])", ["u = 0", "u = sin(2*pi*x) on t == 0"], time=[0, 1]
     )
-    late = Run(1e-6, 0, deadline=-np.inf)
-    result = march(problem, late, np.random.default_rng(0), lambda rounds: None, can_hand_over=False)
+    result = march(task_of(problem, 1e-6, deadline=-np.inf))
     assert OUTGROWN in result.evidence.doubts
+
+
+@pytest.mark.parametrize("equation", ["laplace(u) = 0", "laplace(u) = where(y > 0.1, 1e-9, 0)"])
+def test_a_derivative_that_turns_into_the_domain_is_never_solved(equation):
+    """Any multiple of exp(-x) cos(y) may be added."""
+    with pytest.warns(pw.AccuracyWarning):
+        report = pw.solve(pw.Problem(equation, "ball(dim=2)", ["u_x + u = y"]), tol=0.03).report
+    assert report.verdict == "not_unique" or "turns through" in report.message
+
+
+def test_a_grazing_derivative_on_two_opposite_walls_does_not_turn():
+    conditions = ["u = g on x == 0 or x == 1", "5*u_x + u_y = 5*diff(g, x) + diff(g, y) elsewhere"]
+    problem = pw.Problem("laplace(u) = 0", "box(x=[0, 1], y=[0, 1])", conditions, let={"g": "exp(x)*cos(y)"})
+    assert not any(turning_conditions(problem))

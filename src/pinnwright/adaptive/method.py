@@ -12,21 +12,28 @@ from pinnwright.adaptive.routes import reason_for_cells, settle_on_cells, solve_
 from pinnwright.adaptive.sharp_laws import fit_smoothed
 from pinnwright.cells.rounds import Round
 from pinnwright.cells.transient.march import Pass
-from pinnwright.contract import MARGIN, Result, Run, WarmStart
+from pinnwright.contract import MARGIN, Result, Run, WarmStart, with_doubts
+from pinnwright.errors import quote
 from pinnwright.fields.composite import Unknowns, together
 from pinnwright.fields.sources import of_field
 from pinnwright.linalg.threads import blas_threads
-from pinnwright.networks.collocation.fits import NetworkFit
-from pinnwright.networks.fitting.loop import NetworkSteps, adapt, first_plan
+from pinnwright.networks.fitting.estimate import NetworkRound
+from pinnwright.networks.fitting.hidden_modes import turning_conditions
+from pinnwright.networks.fitting.loop import adapt, first_plan
 from pinnwright.networks.fitting.newton import newton_on_network
 from pinnwright.networks.fitting.noisy import noisy_result
 from pinnwright.networks.fitting.probing import solve_probed
-from pinnwright.networks.fitting.task import NetworkRound, Task
+from pinnwright.networks.fitting.task import Task
 from pinnwright.networks.fitting.windows import first_window
 from pinnwright.networks.units.dictionary import offer
 from pinnwright.networks.units.family import Stage
 from pinnwright.problem.problem import Problem
 from pinnwright.resuming import keep_position, kept_state, offer_state
+
+TURNING = (
+    "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
+    "or none. Give a derivative that points out everywhere, such as `dn`."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ class Adaptive:
         history = History(run)
         with blas_threads(1):  # large factorisations take all the cores back
             result = _solved(problem, run, history)
+        if result.evidence and not (result.evidence.singularity or problem.setting.is_high):
+            result = with_doubts(
+                result, [TURNING.format(quote(text)) for text in turning_conditions(problem)][:1]
+            )
         return replace(
             result,
             description=result.description | {"fits": len(history.columns["units"])},
@@ -53,12 +64,12 @@ class Adaptive:
 def _solved(problem: Problem, run: Run, history: History) -> Result:
     """Take the problem's route, from the plan of a warm start or of a checkpoint if there is one."""
     rng, suits_cells = np.random.default_rng(run.seed), problem.statement.suits_cells
+    task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, watch=history.add)
     if not (problem.is_linear_scalar or suits_cells):
-        return newton_on_network(problem, run, rng, history.add)
+        return newton_on_network(task)
     if problem.statement.noisy_texts:
-        task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
-        rounds = adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds
-        return noisy_result(task, rounds[-1])
+        task = replace(task, tolerance=0.0)
+        return noisy_result(task, adapt(task, first_plan(task)).rounds[-1])
     kept = {} if run.warm_start and problem.is_linear_scalar else kept_state(run, "plan")
     plan, settled = run.warm_start or (kept.get("plan"), kept.get("settled", 0.0))
     if not problem.is_linear_scalar:
@@ -66,10 +77,11 @@ def _solved(problem: Problem, run: Run, history: History) -> Result:
             fields = Unknowns(tuple(start[j] for j in range(problem.setting.count)))
             run = replace(run, start=of_field(fields, problem.frame, problem.frame))
         return settle_on_cells(problem, run, rng, plan, history.add_on_cells)
-    task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
-    if suits_cells:
-        return solve_on_either(task, plan, history.add, history.add_and_keep, history.add_on_cells)
-    return solve_probed(task, plan, history.add, history.add_and_keep)
+    # A march offers its own position to the checkpoint.
+    task = replace(
+        task, settled=settled, watch=history.add if problem.setting.timed else history.add_and_keep
+    )
+    return solve_on_either(task, plan, history.add_on_cells) if suits_cells else solve_probed(task, plan)
 
 
 class History:
@@ -117,9 +129,9 @@ class History:
 
     def add(self, rounds: Sequence[NetworkRound]) -> None:
         found = rounds[-1].estimate
-        size, units = found.size or 1.0, found.fit.units
+        size, units = found.size or 1.0, found.fit.space.size
         line = self._entered(units, found.residual / size, found.error / size)
-        if isinstance(found.fit, NetworkFit) and found.fit.problem.setting.timed:
+        if found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
         self.run.progress(line)
         self.warm_start = WarmStart(rounds[-1].plan.restarted(), found.amplification * found.settled)
@@ -129,7 +141,7 @@ class History:
         plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
         settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
         offer_state(
-            self.run, f"at {found.fit.units:,} basis functions", plan=plan.restarted(), settled=settled
+            self.run, f"at {found.fit.space.size:,} basis functions", plan=plan.restarted(), settled=settled
         )
         self.add(rounds)
 

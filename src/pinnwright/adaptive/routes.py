@@ -17,9 +17,9 @@ from pinnwright.errors import Diverged, ProblemError, quote
 from pinnwright.geometry.shapes import Ellipsoid
 from pinnwright.geometry.slits import slits_of
 from pinnwright.linalg import team
-from pinnwright.networks.fitting.hidden_modes import has_hidden_growth
-from pinnwright.networks.fitting.probing import solve_probed
-from pinnwright.networks.fitting.task import Outgrown, Plan, Task, Watch
+from pinnwright.networks.fitting.hidden_modes import has_hidden_growth, turning_conditions
+from pinnwright.networks.fitting.probing import audited, has_unmatched_flux, solve_probed
+from pinnwright.networks.fitting.task import Outgrown, Plan, Task
 from pinnwright.networks.units.sines import string_speed
 from pinnwright.problem.compatibility import starts_suddenly
 from pinnwright.problem.junctions import STRONG
@@ -61,20 +61,14 @@ def settle_on_cells(
         raise ProblemError(TOO_LARGE) from None
 
 
-def solve_on_either(
-    task: Task,
-    plan: Plan | CellPlan | None,
-    watch: Watch,
-    watch_and_keep: Watch,
-    on_cells: Callable[[Any], None],
-) -> Result:
+def solve_on_either(task: Task, plan: Plan | CellPlan | None, on_cells: Callable[[Any], None]) -> Result:
     """Solve one linear equation on a network, and on cells if that does not finish. `plan` is one to resume from."""
     problem, network, outgrown = task.problem, None, Outgrown()
     own_plan = None if isinstance(plan, CellPlan) else plan
     if not (isinstance(plan, CellPlan) or holds_position(task.run, "steps") or reason_for_cells(problem)):
         is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
         try:
-            network = solve_probed(replace(task, can_hand_over=not is_large), own_plan, watch, watch_and_keep)
+            network = solve_probed(replace(task, can_hand_over=not is_large), own_plan)
         except Outgrown as cause:
             outgrown = cause
         if network and _is_final(task, network):
@@ -84,7 +78,7 @@ def solve_on_either(
     except (OutOfTime, KeyboardInterrupt, Diverged, ProblemError):
         if not (network or outgrown.fallback):
             raise
-        return network or outgrown.fallback()  # type: ignore[misc]
+        return network or audited(task, outgrown.fallback())  # type: ignore[misc]
     assert cells.evidence is not None
     if cells.evidence.singularity or _shortfall(cells)[0] <= task.run.tol:
         return cells
@@ -92,7 +86,7 @@ def solve_on_either(
     if has_stalled and not problem.setting.timed and problem.laws.has_pole:
         return cells  # What the smallest cells miss of a pole, a network's samples miss too.
     if outgrown.fallback and _shortfall(cells)[0] > outgrown.error and not cells.evidence.doubts:
-        network = outgrown.fallback()
+        network = audited(task, outgrown.fallback())
     return min(filter(None, [cells, network]), key=_shortfall)
 
 
@@ -124,6 +118,10 @@ def reason_for_cells(problem: Problem) -> str:
         return "a slender ellipse has tips"
     if len(problem.sides) > MOST_SIDES[min(3, setting.dim)]:
         return f"its boundary has {len(problem.sides)} pieces"
+    if has_unmatched_flux(problem):
+        return "a flux has another formula on each of two periodic faces"
+    if any(turning_conditions(problem)):
+        return "the derivative in a condition turns into the domain"
     if problem.features:
         return f"{quote(problem.features[0].text)} is sharp"
     if setting.dim > 2 and any((corner.exponents < STRONG).any() for corner in problem.corners):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels, Sample, joined
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.networks.collocation.high_dimension import drawn_in, find_landmarks, with_core
+from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, Side
@@ -25,6 +27,7 @@ SIZE_POWER = 0.75  # a patch's points go as this power of its size, so that smal
 LEAST_IN_A_PATCH = 4
 ENOUGH_LEFT = 0.7  # of the points asked for: if a mask leaves fewer, more are drawn
 MOST_REDRAWN = 30  # times as many
+CLOSE_ENOUGH = 10  # in widths of a feature: the length scale that the centre of some panel must see
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,16 +139,20 @@ class Collocation:
                 found.append((side, self._refined(side.patch, False)))
         return found
 
-    @property
-    def complete(self) -> bool:
-        """Whether the points follow every focus down to its finest scale."""
-        panels = [c for region in self.inside_panels for c in region] + [c for _, c in self.side_panels]
-        return all(part.complete for part in panels)
-
-    def finest(self, lengths: Callable[[Array], Array], at_start: bool) -> float:
-        """The least of a length scale over the centres of the panels."""
-        panels = [c for region in (self.start_panels if at_start else self.inside_panels) for c in region]
-        return min(float(lengths(c.place(c.low + c.size / 2).points).min()) for c in panels)
+    def follows(self, feature: Feature) -> bool:
+        """Whether the points come close enough to a feature of the data for the residual to show it."""
+        if self.setting.dim > LOW_DIMENSION:
+            return False
+        if not all(
+            part.complete for part in chain(*self.inside_panels, (own for _, own in self.side_panels))
+        ):
+            return False
+        during = (self.window[0] <= feature.points[:, -1]) & (feature.points[:, -1] <= self.window[1])
+        if feature.place == "boundary" or (self.setting.timed and not during.any()):
+            return True
+        panels = chain(*(self.start_panels if feature.place == "initial" else self.inside_panels))
+        centres = np.concatenate([own.place(own.low + own.size / 2).points for own in panels])
+        return feature.lengths(centres).min() < CLOSE_ENOUGH * feature.width
 
     @functools.cached_property
     def _shares(self) -> list[Array]:

@@ -1,4 +1,4 @@
-"""How wrong a fit may be. Every factor in the error estimate and in the error bars is here.
+"""How wrong a fit may be. With exact data, every factor in the error estimate and in the error bars is here.
 
     error = residual × amplification × alignment + what earlier windows pass on + rounding
 
@@ -8,7 +8,7 @@ the fit's span exceeds its own residual. The alignment is the share of that wors
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.networks.collocation.constraints import SLOWEST_WAVE
-from pinnwright.networks.collocation.fits import Coarser, NetworkFit, null_sources
 from pinnwright.networks.fitting.hidden_modes import feeds
-from pinnwright.networks.fitting.spectrum import can_resonate, least_amplification
+from pinnwright.networks.fitting.least_squares import Coarser, NetworkFit, null_sources
+from pinnwright.networks.fitting.spectrum import least_amplification
 from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Check
 
@@ -38,8 +38,7 @@ CLEAR_IMBALANCE = 300.0  # an imbalance counts when it is this many times the re
 BAR_SAFETY = 2.0  # ten random error fields may read half of a question's sensitivity
 VALUE_ROUNDING = 1e-15  # relative, of any value
 TERM_ROUNDING = 2e-16  # relative, of each term of a value; where coefficients cancel, this is far more
-CONFIDENCE = 2.5  # standard deviations of the effect of noise in the data: often one mode carries nearly all
-NOISE_BAR_SAFETY = 1.3  # beyond those, for the few random fields that stand for the noise
+RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +72,15 @@ class NetworkEstimate:
     def is_overfitted(self) -> bool:
         return self.residual > OVERFIT * self.fit.training
 
+    @property
+    def is_at_rounding(self) -> bool:
+        return self.residual <= (RESIDUAL_ROUNDING + 10 * self.fit.problem.frame.grain) * self.size
+
+
+class NetworkRound(NamedTuple):
+    plan: Any
+    estimate: NetworkEstimate
+
 
 def estimate(
     fit: NetworkFit, check: Check | None, others: Sequence[NetworkEstimate] = (), settled: float = 0.0
@@ -97,7 +105,7 @@ def estimate(
         alignment = _alignment(fit, _nearest(fit, others))
     amplification = max(float(fit.gains[-1]), floor if floor < np.inf else 0.0)
 
-    witnesses = [o for o in others if o.fit.space.size < fit.space.size] if can_resonate(fit) else others
+    witnesses = [o for o in others if o.fit.space.size < fit.space.size] if fit.can_resonate else others
     believed = max([settled, *(other.amplification for other in witnesses)])
     is_settled = amplification <= AGREEING * believed
     for other in others:  # a wider fit may have found a more amplified function
@@ -190,20 +198,6 @@ def errors_of(
     spread += TERM_ROUNDING * fit.coefficients * rng.standard_normal(spread.shape)
     spread[:, fit.space.starts[:-1]] += floor
     return Errors(error + floor, fit.space.field(spread), _pointwise(found, check))
-
-
-def noisy_errors(chosen: NetworkEstimate, wider: NetworkFit, noise: float) -> Errors:
-    """The distance to a wider fit, plus what noise of this size in each weighted row does to that fit."""
-    assert chosen.check is not None
-    distance = chosen.check.mean_square(chosen.fit.field, wider.field) ** 0.5
-    spread = wider.space.field(CONFIDENCE * NOISE_BAR_SAFETY * noise * wider.unit_errors)
-    return Errors(distance + CONFIDENCE * noise * float(np.linalg.norm(wider.gains)), spread, 0.0)
-
-
-NOISY_BASIS = (
-    f"The distance to a wider fit, plus {CONFIDENCE} standard deviations of what the noise, as "
-    "measured by the residual, does to that fit. It assumes independent noise of one size."
-)
 
 
 def _pointwise(found: NetworkEstimate, check: Check) -> float:

@@ -16,16 +16,17 @@ from pinnwright.arrays import Array
 from pinnwright.linalg.team import agreed, now
 from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Density
-from pinnwright.networks.fitting.estimate import OVERFIT, NetworkEstimate
+from pinnwright.networks.fitting.estimate import OVERFIT, NetworkEstimate, NetworkRound
 from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.matching_pursuit import Pursuit, weighted_blocks
-from pinnwright.networks.fitting.task import FitLayout, NetworkRound, Stop, Task
+from pinnwright.networks.fitting.task import FitLayout, Task
 from pinnwright.networks.fitting.variable_projection import CONJUGATE_STEPS, DENSE_WEIGHTS, Projection
 from pinnwright.networks.units.design import Design, first_design, modes_of
 from pinnwright.networks.units.family import Stage
 from pinnwright.networks.units.moving import Separable, Waves, more_products, more_waves
 from pinnwright.networks.units.sparse import Oblique, Sparse
 from pinnwright.problem.rows import Basis
+from pinnwright.verification.stops import Reason
 
 GOOD_GAIN = 3.0  # a round that lowers the residual this much is followed by one of its own kind
 LEAST_GAIN = 1.25  # a line ends after `PATIENCE` rounds that do not gain this much between them
@@ -114,21 +115,21 @@ class Search:
         return FitLayout(space, names, _densities_for(task, space.size, oversampling))
 
 
-def searched(task: Task, rounds: Sequence[NetworkRound]) -> Search | Stop:
+def searched(task: Task, rounds: Sequence[NetworkRound]) -> Search | Reason:
     """Return the next design to fit, or the reason to stop."""
     plan, found = rounds[-1]
     best = min((other for _, other in rounds), key=lambda other: other.residual)
     lines = [_judged(plan, found), *plan.lines[1:]] if plan.lines else _first_lines(task, plan.design, found)
     progress = (*plan.progress, Milestone(now(), best.error / (task.goal(best.size) + 1e-300)))
-    if len(progress) > 2 and agreed(task.is_at_rounding(best)):
-        return Stop("rounding")
-    stop = Stop("stall")
+    if len(progress) > 2 and agreed(best.is_at_rounding):
+        return "rounding"
+    stop: Reason = "stall"
     while lines := [line for line in lines if line.stalls < PATIENCE]:
         if agreed(_is_hopeless(progress, task.run.deadline)):
             break
         line = lines.pop(int(agreed(np.argmin([line.claim(best) for line in lines]))))
         if task.run.seconds_left < SLOWING * line.seconds:
-            stop = Stop("time")
+            stop = "time"
             continue
         design, work = _proposal(task, line)
         line = replace(line, work=line.work + work, leads=False)
@@ -197,11 +198,9 @@ def _is_hopeless(progress: Sequence[Milestone], deadline: float) -> bool:
 
 
 def _name(basis: Basis) -> str:
-    if isinstance(basis, Oblique):
-        return "oblique products"
     if isinstance(basis, Sparse):
         return "sparse products" if basis.profile is None else "radial products"
-    return "moving waves" if isinstance(basis, Waves) else "moving products"
+    return {Oblique: "oblique products", Waves: "moving waves", Separable: "moving products"}[type(basis)]
 
 
 class Proposal(NamedTuple):

@@ -7,16 +7,15 @@ import numpy as np
 
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.linalg.team import now
-from pinnwright.networks.collocation.fits import NetworkFit
-from pinnwright.networks.fitting.estimate import OVERFIT, NetworkEstimate
+from pinnwright.networks.fitting.estimate import OVERFIT, NetworkEstimate, NetworkRound
 from pinnwright.networks.fitting.hidden_modes import is_oblique
-from pinnwright.networks.fitting.least_squares import MOST_NULLS, NULL
+from pinnwright.networks.fitting.least_squares import MOST_NULLS, NULL, NetworkFit
 from pinnwright.networks.fitting.levels import Levels, Steps
-from pinnwright.networks.fitting.spectrum import can_resonate
-from pinnwright.networks.fitting.task import MOST_UNITS, NetworkRound, Plan, Stop, Task
+from pinnwright.networks.fitting.task import Task
 from pinnwright.networks.units.family import Family
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
+from pinnwright.verification.stops import Reason
 
 IN_USE = 4.0  # a family is in use if the residual would be this many times larger without it
 # A resolution grows if its last step gained at least this share of the most that any resolution's did.
@@ -34,8 +33,6 @@ MARGIN = 2  # the steps aim this many times below the goal
 # In slow progress, a resolution grows all it may if the logarithm of the gain wanted is above this.
 FAR_OFF = 2
 LEAST_RATE = 1.5  # the gain of one level that is assumed at worst
-# A window is cut by these factors when its frequencies in time, or the terms of a series in time, run out.
-WAVE_CUT, DIFFUSION_CUT = 2, 3
 
 PATIENCE = 4  # fits in a row that may gain nothing
 LEAST_GAIN = 1.25  # a fall in the residual that counts as progress
@@ -48,6 +45,7 @@ HOPELESS_AMPLIFICATION = 1e6  # unless that is why the error is large
 WAKING_UNITS = 300  # past so many, sleeping families wake in slow progress, even before a stall
 WAKING_LEVEL = 2
 NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
+MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
 FAIR_TRIAL = {1: 150, 2: 350, 3: 800, 4: 600}  # by dimension: units, before which a network does not give way
 TRIAL_IN_PLANE = 500  # with time, where points crowd along every corner and the next fit is dear
@@ -118,15 +116,12 @@ class Marking:
         always_allowed = 2 if dim < LOW_DIMENSION and level else 1
         return max(always_allowed, share * level)
 
-    def shortening(self, most_in_time: int) -> float:
-        """By what factor a shorter window of time would do better than more units; 1 if it would not."""
-        waves = self.found.fit.problem.equation.type == "hyperbolic"
-        for family, i in self.open:
-            resolution, level = family.resolutions[i], self.plan.of(family)[i]
-            matters = family.smooth and self.gains[family, i] > SMOOTH_SHARE * self.top
-            if resolution.role == "time" and matters and level >= most_in_time:
-                return WAVE_CUT if waves else DIFFUSION_CUT
-        return 1
+    def outgrows_in_time(self, most: int) -> bool:
+        """Whether a lattice needs more frequencies in time than this, so that a shorter window would do better."""
+        in_time = ((f, i) for f, i in self.open if f.smooth and f.resolutions[i].role == "time")
+        return any(
+            self.plan.of(f)[i] >= most and self.gains[f, i] > SMOOTH_SHARE * self.top for f, i in in_time
+        )
 
     def cut_down(self, steps: Steps) -> Steps:
         """Smaller steps or, when each is 1 already, fewer."""
@@ -150,18 +145,18 @@ def _may_be_singular(fit: NetworkFit) -> bool:
     problem = fit.problem
     if problem.setting.is_high or problem.setting.timed or problem.statement.noisy_texts:
         return False
-    return can_resonate(fit) or is_oblique(problem, fit.constraints)
+    return fit.can_resonate or is_oblique(problem)
 
 
-def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
+def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Reason:
     """Return the next levels to fit, or the reason to stop."""
     plan, found = rounds[-1]
     if nulls := new_nulls(found):
         return replace(plan, nulls=plan.nulls + nulls, stalls=0, least=np.inf)
-    goal, at_rounding, training = task.goal(found.size), task.is_at_rounding(found), found.fit.training
+    goal, at_rounding, training = task.goal(found.size), found.is_at_rounding, found.fit.training
     if found.is_overfitted and plan.oversampling < MOST_OVERSAMPLING and not at_rounding:
         if task.can_hand_over and plan.oversampling > (1 if _has_had_its_trial(found.fit) else MORE_POINTS):
-            return Stop("slow")
+            return "slow"
         plan = replace(plan, oversampling=MORE_POINTS * plan.oversampling)
         if found.residual > OVERFIT**2 * training or found.amplification * training < goal / 2:
             return plan
@@ -173,10 +168,10 @@ def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
         stalls = 0
     plan = replace(plan, stalls=stalls, least=min(plan.least, found.residual))
     if stalls >= PATIENCE:
-        return Stop("rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall")
+        return "rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall"
 
     if task.can_hand_over and not at_rounding and (_is_outgrown(rounds, goal) or _is_lost(rounds)):
-        return Stop("slow")
+        return "slow"
 
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
     marking = Marking(list(plan.units(task.families)), plan, found)
@@ -184,19 +179,16 @@ def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
     if slow and (stalls or found.fit.space.size > WAKING_UNITS):
         steps |= {(family, 0): WAKING_LEVEL for family in task.families if not plan.of(family)[0]}
     if task.most_in_time:
-        if (factor := marking.shortening(task.most_in_time)) > 1:
-            return Stop("too long", factor)
+        if marking.outgrows_in_time(task.most_in_time):
+            return "too long"
         for family, i in steps:
             if family.resolutions[i].role == "time":
                 steps[family, i] = min(steps[family, i], max(1, task.most_in_time - plan.of(family)[i]))
     return _affordable(task, marking, steps)
 
 
-def is_too_large(task: Task, plan: Plan) -> bool:
-    return plan.layout(task).space.size > _largest(task.problem.setting)
-
-
-def _largest(setting: Setting) -> int:
+def most_before_cells(setting: Setting) -> int:
+    """Return the number of units above which cells are quicker than a network."""
     found = CELLS_ARE_QUICKER[setting.dim]
     return min(found, STEPS_ARE_QUICKER) if setting.timed else found
 
@@ -218,7 +210,7 @@ def _is_lost(rounds: Sequence[NetworkRound]) -> bool:
 def _is_outgrown(rounds: Sequence[NetworkRound], goal: float) -> bool:
     """Whether, at the rate of the last step, the goal needs a network that would be slower than cells."""
     last = rounds[-1].estimate
-    size, largest = last.fit.space.size, _largest(last.fit.problem.setting)
+    size, largest = last.fit.space.size, most_before_cells(last.fit.problem.setting)
     smaller = [found.fit for _, found in rounds if found.fit.space.size < size]
     if not _has_had_its_trial(last.fit) or not smaller or last.error <= goal or not goal:
         return False
@@ -227,9 +219,10 @@ def _is_outgrown(rounds: Sequence[NetworkRound], goal: float) -> bool:
     return bool(order * np.log(largest / size) < np.log(last.error / goal) or order <= 0)
 
 
-def _affordable(task: Task, marking: Marking, steps: Steps) -> Levels | Stop:
+def _affordable(task: Task, marking: Marking, steps: Steps) -> Levels | Reason:
     """The plan after the steps, cut down until it fits in the memory and the time that are left."""
-    last, obstacle = marking.found.fit, None
+    last = marking.found.fit
+    obstacle: Reason = ""
     while steps:
         larger = marking.plan.raised(steps)
         size = sum(units.basis.size for units in larger.units(task.families).values())
@@ -237,6 +230,6 @@ def _affordable(task: Task, marking: Marking, steps: Steps) -> Levels | Stop:
         in_time = now() + 1.2 * last.seconds * growth ** (2.8 if size > LARGE else 2) < task.run.deadline
         if in_time and size <= min(MOST_UNITS, 3 * last.space.size + 100):
             return obstacle if obstacle and size > 2 * LARGE and growth < LEAST_GROWTH else larger
-        obstacle = Stop("size" if in_time else "time")
+        obstacle = "size" if in_time else "time"
         steps = marking.cut_down(steps)
-    return obstacle or Stop("stall")
+    return obstacle or "stall"

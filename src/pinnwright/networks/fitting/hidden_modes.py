@@ -1,7 +1,7 @@
 """Whether a problem may have an amplified mode that only its probe would show."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Constraint
+from pinnwright.problem.rows import Constraint, Rows
 
 GENTLE = 2.0  # the Péclet number over half the domain up to which a drift holds nothing in for long
 HARMLESS_GROWTH = 1.5  # e-foldings in the whole span, which the estimate's margin covers
 SURVEY = 100  # points
 TANGENT = 1e-9  # a sine that is zero but for rounding
-GRAZING = 0.2  # the sine of its angle; sample points come this near to where a derivative is tangent
+GRAZING = 0.3  # the sine of its angle; the survey of a wall comes this near to where a derivative is tangent
+SAME_WALL = 0.5  # the cosine between two normals, above which no sharp corner need lie between them
 
 
 def is_plain_diffusion(problem: Problem) -> bool:
@@ -36,26 +37,21 @@ def may_hide_a_mode(problem: Problem, constraints: Sequence[Constraint]) -> bool
     function shows that the maximum principle holds all the same."""
     if feeds(problem, constraints):
         return bool(problem.periodic_axes) or not _has_comparison(problem, constraints)
-    is_skew = _peclet(problem, constraints) > GENTLE or is_oblique(problem, constraints)
+    is_skew = _peclet(problem, constraints) > GENTLE or is_oblique(problem)
     return is_skew and not _has_comparison(problem, constraints)
 
 
 def feeds(problem: Problem, constraints: Sequence[Constraint]) -> bool:
     """Whether a reaction or Robin term has the sign that breaks the maximum principle."""
-    return feeds_inside(problem, constraints) or _feeds_at_the_boundary(problem, constraints)
+    robin = (
+        outward_part(problem, c.terms[0], c.normals) * zeroth_order(c.terms[0]) for c in _fluxes(constraints)
+    )
+    return feeds_inside(problem, constraints) or any((own < 0).any() for own in robin)
 
 
 def feeds_inside(problem: Problem, constraints: Sequence[Constraint]) -> bool:
     inside = (c.terms[0] for c in constraints if c.kind == "interior")
     return any((problem.equation.sign * zeroth_order(rows) < 0).any() for rows in inside)
-
-
-def _feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) -> bool:
-    for constraint in _fluxes(constraints):
-        outward, _ = _direction(problem, constraint)
-        if (outward * zeroth_order(constraint.terms[0]) < 0).any():
-            return True
-    return False
 
 
 def has_hidden_growth(problem: Problem) -> bool:
@@ -70,10 +66,10 @@ def _hidden_growth_rate(problem: Problem) -> float:
     if all(len(condition.form.coefficients) < 2 for condition in problem.boundary.conditions):
         return equation.antidamping
     for constraint in _fluxes(spread_evenly(problem, SURVEY, np.random.default_rng(0))):
-        rows, normals = constraint.terms[0], np.pad(np.asarray(constraint.normals), ((0, 0), (0, 1)))
+        rows, normals = constraint.terms[0], problem.setting.padded(constraint.normals)
         operator, scale = equation.form.user_rows(rows.points)[0], problem.frame.scale
         with np.errstate(all="ignore"):
-            steepness = (-zeroth_order(rows) / (first_order(rows) * scale * normals).sum(axis=1)).clip(0)
+            steepness = (-zeroth_order(rows) / outward_part(problem, rows, constraint.normals)).clip(0)
             spread = np.abs(
                 (operator.conormal(normals) * normals).sum(axis=1) / equation.leading_in_time(operator)
             )
@@ -82,32 +78,37 @@ def _hidden_growth_rate(problem: Problem) -> float:
     return equation.antidamping + float(fastest ** (1 / equation.time_order) * abs(problem.frame.scale[-1]))
 
 
-def is_oblique(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+def is_oblique(problem: Problem) -> bool:
     """Whether the derivative in a condition somewhere runs nearly along the boundary."""
-    return any(len(_grazing(problem, constraint)) for constraint in _fluxes(constraints))
+    return any(len(sines) for _, sines, _ in _grazing(problem))
 
 
-def turning_conditions(problem: Problem, constraints: Sequence[Constraint]) -> list[str]:
-    """Return the conditions whose derivative turns from out of the domain to into it, as u_x does round a circle.
+def turning_conditions(problem: Problem) -> Iterator[str]:
+    """Yield the conditions whose derivative turns from out of the domain to into it, as u_x does round a circle.
 
     Such a problem has more conditions than it can meet, or too few.
     """
-    sines = ((constraint.label, _grazing(problem, constraint)) for constraint in _fluxes(constraints))
-    return [label for label, own in sines if (own > TANGENT).any() and (own < -TANGENT).any()]
+    for text, sines, normals in _grazing(problem):
+        if (normals[sines > TANGENT] @ normals[sines < -TANGENT].T > SAME_WALL).any():
+            yield text
 
 
-def _direction(problem: Problem, constraint: Constraint) -> tuple[Array, Array]:
-    """The outward part and the length of the vector along which a condition differentiates."""
-    along = first_order(constraint.terms[0]) * problem.frame.scale
-    in_space = along[:, : problem.setting.space_dim]
-    return (in_space * constraint.normals).sum(axis=1), np.linalg.norm(along, axis=1)
+def _grazing(problem: Problem) -> Iterator[tuple[str, Array, Array]]:
+    """Yield each condition on a derivative, the sines of its small angles with the boundary, and the normals there."""
+    points, unit_normals, covered = problem.walls
+    for condition, own in zip(problem.boundary.conditions, covered, strict=True):
+        if condition.place != "periodic" and condition.form.order and own.any():
+            normals = problem.frame.user_normals(unit_normals[own])[0]
+            rows = condition.form.rows(points[own], normals)[0]
+            outward = outward_part(problem, rows, normals)
+            size = np.linalg.norm(first_order(rows) * problem.frame.scale, axis=1)
+            is_small = np.abs(outward) < GRAZING * size
+            yield condition.text, outward[is_small] / size[is_small], normals[is_small]
 
 
-def _grazing(problem: Problem, constraint: Constraint) -> Array:
-    """The sines of the small angles that its derivative makes with the boundary."""
-    outward, size = _direction(problem, constraint)
-    is_small = np.abs(outward) < GRAZING * size
-    return outward[is_small] / size[is_small]
+def outward_part(problem: Problem, rows: Rows, normals: Array) -> Array:
+    """Return the coefficient of the outward derivative in a condition's rows, in the user's units."""
+    return (first_order(rows) * problem.frame.scale * problem.setting.padded(normals)).sum(axis=1)
 
 
 def _fluxes(constraints: Sequence[Constraint]) -> list[Constraint]:

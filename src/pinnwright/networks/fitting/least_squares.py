@@ -3,7 +3,9 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +17,11 @@ from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
 from pinnwright.networks.collocation.assembly import NetworkSpace, blocks, sharded_blocks
 from pinnwright.networks.collocation.constraints import Constrainer
-from pinnwright.networks.collocation.fits import Coarser, Constant, NetworkFit, null_sources
-from pinnwright.networks.collocation.points import Density
+from pinnwright.networks.collocation.points import Collocation, Density
+from pinnwright.networks.fitting.hidden_modes import feeds
 from pinnwright.networks.fitting.task import FitLayout, Task
+from pinnwright.problem.forms import zeroth_order
+from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.verification.evidence import Check
 
@@ -26,7 +30,71 @@ ERROR_FIELDS = 10  # the spread of a question over so many random ones is within
 NULL = 3e10  # a function whose residual is this many times smaller than itself solves the homogeneous problem
 MOST_NULLS = 12
 EXACT_WEIGHT = 300.0  # how much more a condition counts than one whose data are noisy
+
+
+class Constant:
+    """The function 1."""
+
+    def apply(self, rows: Rows) -> Array:
+        return zeroth_order(rows)
+
+
 CONSTANT_FUNCTION = Constant()
+
+
+class Coarser(NamedTuple):
+    """Another fit to the same problem, as a witness of what a residual causes."""
+
+    training: float
+    gain: float  # its largest
+    distance: float  # in root mean square
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFit:
+    """Each of the `nulls`, v, adds an unknown α to the equation, Lu + αv = f, and the row <u, v> = 0.
+
+    That problem has one solution, and its α is zero exactly if the data are compatible.
+    """
+
+    space: NetworkSpace
+    collocation: Collocation
+    densities: Sequence[Density]
+    constraints: list[Constraint]
+    coefficients: Array  # (m,)
+    training: float  # the norm of the weighted residual at the fitted points
+    gains: Array  # the sizes of functions whose residuals are orthonormal, rising
+    unit_errors: Array  # (k, m): the errors that random residuals cause, with a variance of 1 in each row
+    inherited: Array  # (k, m): what the errors of the window before have become
+    survey: list[Rows]  # values at points spread evenly, scaled so that their norm is a root mean square
+    surveyed: Array  # the fit there
+    nulls: tuple[Field, ...]  # known solutions of the homogeneous problem
+    excess: Array  # their α
+    unmatched: float  # the norm of the part of those sources that no function of the space can match
+    near_nulls: list[Field]  # further functions of size 1 whose residual here is rounding
+    importance: Array  # for each group of columns that was asked about, what leaving it out would cost
+    coarser: Coarser | None  # this fit without its newest units, if that was asked for
+    description: dict[str, Any]  # for the report
+    seconds: float
+
+    @property
+    def can_resonate(self) -> bool:
+        return not self.problem.setting.timed and feeds(self.problem, self.constraints)
+
+    @cached_property
+    def field(self) -> Field:
+        return self.space.field(self.coefficients)
+
+    @property
+    def problem(self) -> Problem:
+        return self.collocation.problem
+
+
+def null_sources(nulls: Sequence[Field], constraint: Constraint) -> Array:
+    """The columns of the unknowns α, as (nulls, n)."""
+    if constraint.kind != "interior":
+        return np.zeros((len(nulls), len(constraint)))
+    return np.reshape([null.apply(constraint.values) for null in nulls], (-1, len(constraint)))
 
 
 def constraints_at(task: Task, densities: Sequence[Density]) -> list[Constraint]:
@@ -67,9 +135,8 @@ def fit(task: Task, layout: FitLayout, is_first: bool = True) -> NetworkFit:
         if devices is None:
             upper = triangle(itertools.chain(blocks(*system), pins), deadline)
         else:
-            upper = triangle(
-                pins, upper=sharded_triangle(devices, sharded_blocks(devices, *system), deadline)
-            )
+            upper = sharded_triangle(devices, sharded_blocks(devices, *system), deadline)
+            upper = triangle(pins, upper=upper)
         factor = QRFactor.of(upper, unknowns)
         solution = factor.solve(factor.projected)
         response = factor.solve(np.pad(values, ((0, len(nulls)), (0, 0))), transposed=True)

@@ -14,8 +14,8 @@ from pinnwright.linalg.least_squares import backward, forward, triangle
 from pinnwright.linalg.team import agreed
 from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
 from pinnwright.networks.collocation.assembly import NetworkSpace, blocks
-from pinnwright.networks.collocation.fits import null_sources
 from pinnwright.networks.fitting.estimate import NetworkEstimate, balanced
+from pinnwright.networks.fitting.least_squares import null_sources
 from pinnwright.networks.units.design import NO_PROFILE, OBLIQUE, Design, Term, with_degree, with_power
 from pinnwright.networks.units.sparse import Modes, derivatives
 from pinnwright.problem.rows import Constraint, Field, Rows

@@ -12,8 +12,9 @@ from pinnwright.errors import Diverged, ProblemError
 from pinnwright.fields.sources import of_field
 from pinnwright.language.evaluation import values
 from pinnwright.linalg.team import now
+from pinnwright.networks.fitting.estimate import NetworkRound
 from pinnwright.networks.fitting.probing import solve_probed
-from pinnwright.networks.fitting.task import NetworkRound, Plan, Task, Watch
+from pinnwright.networks.fitting.task import Plan, Task
 from pinnwright.networks.units.family import Stage
 from pinnwright.problem.linearised import Linearised, as_formula
 from pinnwright.problem.problem import Problem
@@ -34,11 +35,12 @@ UNCONVERGED = (
 )
 
 
-def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
+def newton_on_network(task: Task) -> Result:
     """Solve a nonlinear problem in high dimension, with a linear problem for each of Newton's steps.
 
     Raises Diverged if no step can be made.
     """
+    problem, run = task.problem, task.run
     frame, points = problem.frame, problem.setting.scatter(SURVEY)
     state = problem.starts[0][0] if run.start is None else as_formula(run.start, frame)
     surveyed: Array = values(state, frame.to_user(points))
@@ -51,7 +53,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
         seconds = (1 - EARLY_TIME if is_last else EARLY_TIME) * run.seconds_left
         try:
             own = replace(run, tol=tol, deadline=now() + seconds, checkpoint=None, warm_start=None)
-            result, plan = _step(Linearised(problem, state), own, rng, plan, watch)
+            result, plan = _step(Linearised(problem, state), own, plan, task)
         except (OutOfTime, KeyboardInterrupt):
             if not results:
                 raise
@@ -107,12 +109,8 @@ def _with_remainder(
     return with_doubts(result, [] if left < FIRST_TOL else [UNCONVERGED.format(changes[-1])])
 
 
-def _step(
-    linear: Linearised, run: Run, rng: np.random.Generator, plan: Plan | None, watch: Watch
-) -> tuple[Result, Plan | None]:
-    """Take one of Newton's steps, and return with it the network that ended its first window, for the next to start
-    from.
-    """
+def _step(linear: Linearised, run: Run, plan: Plan | None, whole: Task) -> tuple[Result, Plan | None]:
+    """Take one of Newton's steps. The network that ended its first window comes too, for the next to start from."""
     reached = plan
 
     def note(rounds: Sequence[NetworkRound]) -> None:
@@ -120,9 +118,9 @@ def _step(
         best = min(rounds, key=lambda kept: kept.estimate.residual)
         if best.estimate.fit.collocation.window[0] == 0:
             reached = best.plan.restarted()
-        watch(rounds)
+        whole.watch(rounds)
 
-    result = solve_probed(Task(Stage(linear, run.tol), run, rng, run.tol), plan, note, note)
+    result = solve_probed(Task(Stage(linear, run.tol), run, whole.rng, run.tol, watch=note), plan)
     assert result.evidence is not None
     doubts = []
     if linear.unresolved:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.contract import Result
-from pinnwright.networks.fitting.estimate import NOISY_BASIS, NetworkEstimate, estimate, noisy_errors
+from pinnwright.networks.fitting.estimate import NetworkEstimate, NetworkRound
 from pinnwright.networks.fitting.least_squares import ERROR_FIELDS, check_of
 from pinnwright.networks.fitting.levels import Levels
-from pinnwright.networks.fitting.task import FitLayout, NetworkRound, Stop, Task, unfollowed
+from pinnwright.networks.fitting.task import FitLayout, Task, unfollowed
 from pinnwright.verification.data_audit import unseen_parts
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.stops import Reason
 
 PATIENCE = 4  # sizes in a row that may score worse before the search ends
 WIDER = 2  # the error is measured against a fit so many sizes beyond the chosen one
@@ -24,6 +25,12 @@ MOST_NOISY_UNITS = 2000
 QUICKENING = 20  # levels rise by one a rung at first, and by one more for every half this many rungs
 SLOWING = 4  # the next fit is expected to take this many times as long as the last
 NOISELESS = 1e-6  # a relative error at which the samples are plainly exact
+CONFIDENCE = 2.5  # standard deviations of the effect of noise in the data: often one mode carries nearly all
+NOISE_BAR_SAFETY = 1.3  # beyond those, for the few random fields that stand for the noise
+BASIS = (
+    f"The distance to a wider fit, plus {CONFIDENCE} standard deviations of what the noise, as "
+    "measured by the residual, does to that fit. It assumes independent noise of one size."
+)
 
 
 class Rung(NamedTuple):
@@ -68,12 +75,12 @@ def _best(rungs: Sequence[Rung]) -> int:
     return int(np.argmin([rung.score for rung in rungs]))
 
 
-def widened(task: Task, rounds: Sequence[NetworkRound]) -> Ladder | Stop:
+def widened(task: Task, rounds: Sequence[NetworkRound]) -> Ladder | Reason:
     rungs, fit = _climbed(rounds[-1]), rounds[-1].estimate.fit
     worse = len(rungs) - 1 - _best(rungs)
     spent = fit.space.size > MOST_NOISY_UNITS or task.run.seconds_left < SLOWING * fit.seconds
     if rungs is rounds[-1].plan.below or (len(rungs) > 1 and (worse >= PATIENCE or spent)):
-        return Stop("stall")
+        return "stall"
     return Ladder(rungs)
 
 
@@ -84,16 +91,17 @@ def noisy_result(task: Task, last: NetworkRound) -> Result:
     fit = rungs[best].estimate.fit
     _, noise, wider = rungs[min(best + WIDER, len(rungs) - 1)]
     check = check_of(task, fit)
-    error, spread, _ = noisy_errors(estimate(fit, check), wider.fit, noise)
+    distance = check.mean_square(fit.field, wider.fit.field) ** 0.5
+    spread = wider.fit.space.field(CONFIDENCE * NOISE_BAR_SAFETY * noise * wider.fit.unit_errors)
     doubts: tuple[str, ...] = ()
     if wider.fit is fit and wider.error >= NOISELESS * wider.size:
         doubts = ("The samples are too few to resolve the data. Measure at more points.",)
     evidence = Evidence(
-        error=error,
+        error=distance + CONFIDENCE * noise * float(np.linalg.norm(wider.fit.gains)),
         size=check.size,
         uncertainty=Uncertainty(spread, None if wider.fit is fit else wider.fit.field),
         checks=[check],
-        basis=NOISY_BASIS,
+        basis=BASIS,
         stopped="noise",
         doubts=(*unfollowed(task), *unseen_parts(task.problem, [check]), *doubts),
     )

@@ -11,23 +11,18 @@ import numpy as np
 
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, with_doubts
-from pinnwright.errors import quote
 from pinnwright.language import nodes
 from pinnwright.language.calculus import expanded, smooth_part
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.networks.fitting.balance import loses_flux
-from pinnwright.networks.fitting.hidden_modes import (
-    has_hidden_growth,
-    is_plain_diffusion,
-    may_hide_a_mode,
-    turning_conditions,
-)
+from pinnwright.networks.fitting.estimate import NetworkRound
+from pinnwright.networks.fitting.hidden_modes import has_hidden_growth, is_plain_diffusion, may_hide_a_mode
 from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.levels import Levels
 from pinnwright.networks.fitting.loop import first_plan
 from pinnwright.networks.fitting.steady import settle
-from pinnwright.networks.fitting.task import NetworkRound, Outgrown, Plan, Task, Watch
+from pinnwright.networks.fitting.task import Outgrown, Plan, Task
 from pinnwright.networks.fitting.windows import march
 from pinnwright.networks.units.family import Stage
 from pinnwright.problem.balance_law import equations_with_fluxes
@@ -43,45 +38,37 @@ FED = (
     "A condition or the damping feeds the solution, so an error too small to see may grow greatly. "
     "Check their signs, or shorten the span."
 )
-TURNING = (
-    "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
-    "or none. Give a derivative that points out everywhere, such as `dn`."
-)
 UNMATCHED_FLUX = "A flux has another formula on each of two periodic faces, which a network cannot match."
 UNPROBED = (
     "The equation may amplify an error greatly, as it does near an eigenvalue or where a drift traps. "
     "A trial with a general source, which would tell, did not converge."
 )
-
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
 
-def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
-    """Solve on one network, after a probe if a mode may hide. `plan` is one to resume from."""
+def solve_probed(task: Task, plan: Plan | None) -> Result:
+    """Solve on one network, after a probe if a mode may hide. `plan` is one to resume from.
+
+    The fit that an `Outgrown` falls back on has yet to be `audited`.
+    """
+    doubts = [FED] * has_hidden_growth(task.problem) + [UNMATCHED_FLUX] * has_unmatched_flux(task.problem)
     with until(task.run.cutoff):
-        constraints = _surveyed(task)
-    faults = [TURNING.format(quote(text)) for text in turning_conditions(task.problem, constraints)[:1]]
-    if faults := faults + [UNMATCHED_FLUX] * _has_unmatched_flux(task.problem):
-        loose = replace(task.run, tol=PROBE_TOL)
-        hurried = replace(task, run=loose, tolerance=max(task.tolerance, PROBE_TOL), can_hand_over=False)
-        return with_doubts(_solve(hurried, plan, watch, watch), faults)
-    if has_hidden_growth(task.problem):
-        return with_doubts(_solve_audited(task, plan, watch, watch_and_keep), [FED])
+        constraints = [] if doubts else _surveyed(task)
     if not (constraints and may_hide_a_mode(task.problem, constraints)):
-        return _solve_audited(task, plan, watch, watch_and_keep)
+        return with_doubts(audited(task, _solve(task, plan)), doubts)
     plans: list[Levels] = []
 
     def note(rounds: Sequence[NetworkRound]) -> None:
         plans.append(rounds[-1].plan)
-        task.run.progress(f"{rounds[-1].estimate.fit.units} basis functions, on a trial source")
+        task.run.progress(f"{rounds[-1].estimate.fit.space.size} basis functions, on a trial source")
 
     run = replace(
         task.run, tol=PROBE_TOL, warm_start=None, deadline=now() + PROBE_TIME * task.run.seconds_left
     )
     stage = Stage(probe_of(task.problem, task.rng), PROBE_TOL)
     try:
-        probe = Task(stage, run, task.rng, PROBE_TOL, can_hand_over=task.can_hand_over)
-        trial = _solve(probe, plan, note, note).evidence
+        probe = Task(stage, run, task.rng, PROBE_TOL, can_hand_over=task.can_hand_over, watch=note)
+        trial = _solve(probe, plan).evidence
     except Outgrown:
         raise Outgrown from None  # with no fallback, since the fit was of the probe
     assert trial is not None
@@ -93,14 +80,14 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
         plan = plans[-1].restarted()
     if trial.stopped == "interrupt":
         task = replace(task, run=replace(task.run, deadline=now()))
-    result = _solve_audited(task, plan, watch, watch_and_keep)
+    result = audited(task, _solve(task, plan))
     assert result.evidence is not None
     if has_converged or result.evidence.singularity:
         return result
     return with_doubts(result, [UNPROBED], trial.stopped)
 
 
-def _has_unmatched_flux(problem: Problem) -> bool:
+def has_unmatched_flux(problem: Problem) -> bool:
     """Whether a diffusivity, or the rest of a typed flux, differs between two periodic faces."""
     if not problem.periodic_axes:
         return False
@@ -122,24 +109,12 @@ def _surveyed(task: Task) -> list[Constraint]:
     return constraints_at(replace(task, rng=rng), Levels().layout(task).densities)
 
 
-def _solve(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
-    """The fit, with no audit. `plan` is one to resume from. A march keeps its own position, and is only watched."""
-    problem = task.problem
-    if problem.setting.timed:
-        return march(problem, task.run, task.rng, watch, task.can_hand_over, plan)
-    return settle(task, plan or first_plan(task), watch_and_keep)
+def _solve(task: Task, plan: Plan | None) -> Result:
+    return march(task, plan) if task.problem.setting.timed else settle(task, plan or first_plan(task))
 
 
-def _solve_audited(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
-    """The fit, doubted if it lacks some of the data or loses flux. So is the fit that it falls back on."""
-    try:
-        return _audited(task, _solve(task, plan, watch, watch_and_keep))
-    except Outgrown as cause:
-        fallback = cause.fallback
-        raise Outgrown(fallback and (lambda: _audited(task, fallback())), cause.error) from None
-
-
-def _audited(task: Task, result: Result) -> Result:
+def audited(task: Task, result: Result) -> Result:
+    """Return the fit, doubted if it lacks some of the data or loses flux."""
     problem, evidence, doubts = task.problem, result.evidence, [UNSEARCHED]
     assert evidence is not None
     with contextlib.suppress(OutOfTime, KeyboardInterrupt), until(max(task.run.cutoff, now() + BRIEF)):

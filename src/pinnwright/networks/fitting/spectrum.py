@@ -12,8 +12,8 @@ import numpy as np
 from pinnwright.arrays import Array, special
 from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.networks.collocation.constraints import SLOWEST_WAVE
-from pinnwright.networks.collocation.fits import NetworkFit
-from pinnwright.networks.fitting.hidden_modes import feeds, feeds_inside
+from pinnwright.networks.fitting.hidden_modes import feeds_inside
+from pinnwright.networks.fitting.least_squares import NetworkFit
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.rows import Rows
 
@@ -23,14 +23,10 @@ SLICES = 40  # across the domain, in each of which the drift is taken at its wor
 MOST_GROWTH = 50.0  # in e-folds; an error that grows more is beyond any tolerance
 
 
-def can_resonate(fit: NetworkFit) -> bool:
-    return not fit.problem.setting.timed and feeds(fit.problem, fit.constraints)
-
-
 def least_amplification(fit: NetworkFit) -> float:
     """A floor for the amplification: 0 if there is no negative reaction term and no drift away from the
     boundary, and infinite if nothing can be said."""
-    if can_resonate(fit) and not feeds_inside(fit.problem, fit.constraints):
+    if fit.can_resonate and not feeds_inside(fit.problem, fit.constraints):
         return np.inf
     problem = fit.problem
     (rows,) = (c.terms[0].times(problem.equation.sign) for c in fit.constraints if c.kind == "interior")
@@ -57,7 +53,7 @@ def _trapping(fit: NetworkFit, rows: Rows, damping: float) -> float:
         return 0.0
     points, velocity = rows.points, -first_order(rows)
     diffusion = np.broadcast_to(-rows.diagonal, points.shape)
-    if isinstance(fit.collocation.setting.body.shape, Ellipsoid):
+    if isinstance(fit.problem.setting.body.shape, Ellipsoid):
         radius = np.linalg.norm(points, axis=1)
         outward = points / radius[:, None]
         radial = -(rows.conormal(outward) * outward).sum(axis=1)
@@ -98,7 +94,7 @@ def _escape_time(x: Array, diffusion: Array, velocity: Array, start: float) -> f
 
 def _lowest(fit: NetworkFit, rows: Rows) -> float:
     """A lower bound on the first Dirichlet eigenvalue of the operator without its reaction."""
-    setting = fit.collocation.setting
+    setting = fit.problem.setting
     space = setting.space_dim
     if rows.diagonal is None:
         return 0.0

@@ -1,6 +1,7 @@
 """The default method on a problem with no time, and the diagnosis of one that is singular."""
 
 import contextlib
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,6 @@ from pinnwright.fields.composite import mean_of
 from pinnwright.linalg.least_squares import QRFactor, triangle
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.assembly import blocks
-from pinnwright.networks.collocation.fits import NetworkFit
 from pinnwright.networks.fitting.estimate import (
     CLEAR_IMBALANCE,
     STANDS_OUT,
@@ -21,13 +21,13 @@ from pinnwright.networks.fitting.estimate import (
     errors_of,
 )
 from pinnwright.networks.fitting.hidden_modes import feeds
-from pinnwright.networks.fitting.least_squares import constraints_at
-from pinnwright.networks.fitting.loop import NetworkSteps, adapt
-from pinnwright.networks.fitting.task import Outgrown, Plan, Stop, Task, Watch, unfollowed
+from pinnwright.networks.fitting.least_squares import NetworkFit, constraints_at
+from pinnwright.networks.fitting.loop import adapt, best_of
+from pinnwright.networks.fitting.task import Outgrown, Plan, Task, unfollowed
 from pinnwright.networks.units.means import exact_means
-from pinnwright.problem.rows import Constraint
 from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.stops import Reason
 
 ROUNDED_DATA = 1e-6  # data typed to seven digits balance this well; a looser `tol` excuses no more
 LEAST_IMBALANCE = 1e-10  # of the data; a smaller one is rounding
@@ -35,25 +35,24 @@ JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
 FLOOR_SECONDS = 0.5  # that the loss floor has however late it is
 
 
-def settle(task: Task, plan: Plan, watch: Watch) -> Result:
+def settle(task: Task, plan: Plan) -> Result:
     """Solve a steady problem on one network.
 
     If the task `can_hand_over` to cells, it raises Outgrown where the network gains too slowly.
     """
-    steps = NetworkSteps(task)
-    best, rounds, _, stop = adapt(steps, plan, watch, task.run.cutoff)
-    if stop.reason != "slow":
-        return _result(task, best.estimate, stop)
+    best, rounds, _, stopped = adapt(task, plan)
+    if stopped != "slow":
+        return _result(task, best.estimate, stopped)
 
     def concluded() -> Result:
-        return _result(task, steps.best(rounds).estimate, stop)
+        return _result(task, best_of(task, rounds).estimate, stopped)
 
     if best.estimate.fit.nulls:  # it may show that no solution exists
         return concluded()
     raise Outgrown(concluded, min(found.error / (found.size or 1.0) for _, found in rounds))
 
 
-def _result(task: Task, found: NetworkEstimate, stop: Stop) -> Result:
+def _result(task: Task, found: NetworkEstimate, stopped: Reason) -> Result:
     fit, problem, check = found.fit, task.problem, found.check
     assert check is not None
     singularity, offset = _singularity(task, found, check), 0.0
@@ -69,7 +68,7 @@ def _result(task: Task, found: NetworkEstimate, stop: Stop) -> Result:
         uncertainty=Uncertainty(spread, pointwise=pointwise),
         checks=[check],
         basis=basis_of(found),
-        stopped=stop.reason,
+        stopped=stopped,
         doubts=(*unfollowed(task), *doubts_of(found)),
         singularity=singularity,
         amplification=found.amplification,
@@ -119,19 +118,17 @@ def _loss_floor(task: Task, fit: NetworkFit) -> float:
     On a torus the joined faces are no boundary, and hold exactly.
     """
     constraints = constraints_at(task, [replace(d, inside=4 * d.inside + 400) for d in fit.densities])
-    exact = ["periodic"] if getattr(task.problem.setting.domain, "periodic", False) else []
-
-    def part(constraint: Constraint) -> str:
-        return constraint.kind if constraint.kind in ("interior", "point", *exact) else "boundary"
-
-    totals = {
-        name: sum(c.measure.sum() for c in constraints if part(c) == name) for name in map(part, constraints)
-    }
-    plain = [replace(c, weight=np.sqrt(c.measure / totals[part(c)])) for c in constraints]
-    ratio = np.median(plain[0].weight / constraints[0].weight)
+    exact = ["periodic"] * task.problem.setting.is_torus
+    parts = [c.kind if c.kind in ("interior", "point", *exact) else "boundary" for c in constraints]
+    totals = Counter[str]()
+    for part, constraint in zip(parts, constraints, strict=True):
+        totals[part] += constraint.measure.sum()
+    joins = JOINS_WEIGHT * np.median(
+        np.sqrt(constraints[0].measure / totals["interior"]) / constraints[0].weight
+    )
     plain = [
-        replace(c, weight=JOINS_WEIGHT * ratio * c.weight) if part(c) in exact else p
-        for c, p in zip(constraints, plain, strict=True)
+        replace(c, weight=joins * c.weight if part in exact else np.sqrt(c.measure / totals[part]))
+        for part, c in zip(parts, constraints, strict=True)
     ]
     size = fit.space.size
     factor = QRFactor.of(triangle(blocks(fit.space, plain, lambda c: c.target[None], 1)), size, ridge=1e-10)

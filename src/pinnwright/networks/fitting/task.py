@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -12,20 +12,13 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.contract import Result, Run
 from pinnwright.errors import quote
-from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Collocation, Density
-from pinnwright.networks.fitting.estimate import NetworkEstimate
 from pinnwright.networks.units.dictionary import offer
 from pinnwright.networks.units.family import Family, Stage
 from pinnwright.networks.units.narrow_features import feature_foci
-from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
-from pinnwright.verification.stops import Reason
-
-MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
-RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +35,7 @@ class Task:
     settled: float = 0.0  # its amplification, if this window is like it
     most_in_time: int | None = None  # frequencies, past which a shorter window is asked for
     can_hand_over: bool = False  # whether cells will take over from a network that grows slowly
+    watch: Callable[[Sequence[Any]], None] = lambda rounds: None  # sees the loop's rounds after each fit
 
     @property
     def problem(self) -> Problem:
@@ -60,9 +54,6 @@ class Task:
 
     def goal(self, size: float) -> float:
         return self.tolerance * float(np.sqrt(size**2 + self.past))
-
-    def is_at_rounding(self, found: NetworkEstimate) -> bool:
-        return found.residual <= (RESIDUAL_ROUNDING + 10 * self.problem.frame.grain) * found.size
 
 
 class FitLayout(NamedTuple):
@@ -85,21 +76,6 @@ class Plan(Protocol):
         """The same functions with nothing remembered: for the next window of time, or for a checkpoint."""
 
 
-class NetworkRound(NamedTuple):
-    plan: Any
-    estimate: NetworkEstimate
-
-
-Watch = Callable[[Sequence[NetworkRound]], None]
-
-
-class Stop(NamedTuple):
-    """Why the loop ends short of its goal."""
-
-    reason: Reason
-    shortening: float = 1.0  # for "too long": by what factor the window should be shorter
-
-
 class Outgrown(Exception):
     """The problem needs more than one network can give. `fallback` concludes its best fit, of about this error."""
 
@@ -107,22 +83,9 @@ class Outgrown(Exception):
         self.fallback, self.error = fallback, error
 
 
-def unfollowed(task: Task) -> tuple[str, ...]:
-    """A sentence for each feature of the data that the points do not come close enough to."""
-    describe = task.problem.setting.describe
-    return tuple(
-        f"{quote(feature.text)} is too sharp, around {describe(feature.points[0])}, for the points to follow."
-        for feature in task.problem.features
-        if not _is_followed(feature, task.collocation)
-    )
-
-
-def _is_followed(feature: Feature, collocation: Collocation) -> bool:
-    """Whether the points come close enough to a feature for the residual to show it."""
-    start, end = collocation.window
-    if collocation.setting.dim > LOW_DIMENSION or not collocation.complete:
-        return False
-    during = (start <= feature.points[:, -1]) & (feature.points[:, -1] <= end)
-    if feature.place == "boundary" or (collocation.setting.timed and not during.any()):
-        return True
-    return collocation.finest(feature.lengths, feature.place == "initial") < 10 * feature.width
+def unfollowed(task: Task) -> Iterator[str]:
+    """Yield a sentence for each feature of the data that the points do not come close enough to."""
+    for feature in task.problem.features:
+        if not task.collocation.follows(feature):
+            place = task.problem.setting.describe(feature.points[0])
+            yield f"{quote(feature.text)} is too sharp, around {place}, for the points to follow."

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.contract import Result, Run
+from pinnwright.contract import Result, error_of
 from pinnwright.fields.composite import Windows
 from pinnwright.linalg.team import now
 from pinnwright.networks.fitting.estimate import NetworkEstimate, basis_of, doubts_of, errors_of
-from pinnwright.networks.fitting.growth import is_too_large
-from pinnwright.networks.fitting.loop import NetworkSteps, adapt, first_plan
-from pinnwright.networks.fitting.task import Outgrown, Plan, Task, Watch, unfollowed
+from pinnwright.networks.fitting.growth import most_before_cells
+from pinnwright.networks.fitting.loop import adapt, first_plan
+from pinnwright.networks.fitting.task import Outgrown, Plan, Task, unfollowed
 from pinnwright.networks.units.family import Stage
 from pinnwright.networks.units.sines import expected_waves, string_speed
 from pinnwright.problem.problem import Problem
@@ -27,6 +27,7 @@ OVERLAP = 0.12
 SPARSE_COST = 2  # a lattice's windows shorten with the square of the dimension; sparse units' need not
 MOST_GROWTH = 3.0  # e-foldings in a window; with more, a small mode that grows may lie outside its span
 RADIANS = 24.0  # of the data's oscillation, in one window
+WAVE_CUT, DIFFUSION_CUT = 2, 3  # the factors by which a window is cut when its frequencies in time run out
 MOST_CUTS = 8  # times that one window may be shortened
 PASSES = 3  # the march is repeated more accurately if the errors added up to more than planned
 NEXT_AIM = 0.3  # a repeated march aims at this share of the tolerance
@@ -96,45 +97,35 @@ def _longest_window(problem: Problem) -> float:
     return RADIANS / max(fastest, RADIANS)
 
 
-def march(
-    problem: Problem,
-    run: Run,
-    rng: np.random.Generator,
-    watch: Watch,
-    can_hand_over: bool,
-    plan: Plan | None = None,
-) -> Result:
+def march(task: Task, plan: Plan | None = None) -> Result:
     """Solve a problem in time on one network, window by window.
 
-    If it `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window.
+    If the task `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window.
     """
-    at = kept_position(run, rng, "windows") or Position(run.tol, plan, first_window(problem))
-    passes: list[tuple[Evidence, Result]] = []
-    while len(passes) < PASSES:
+    run, passes = task.run, list[Result]()
+    at = kept_position(run, task.rng, "windows") or Position(run.tol, plan, first_window(task.problem))
+    for _ in range(PASSES):
         started = now()
-        evidence, result = _one_pass(problem, run, rng, at, watch, can_hand_over and not passes)
-        passes.append((evidence, result))
-        error = evidence.relative_error
-        if evidence.stopped or error is None or error <= run.tol:
+        result, stopped = _one_pass(task, at)
+        passes.append(result)
+        error = error_of(result)
+        if stopped or not run.tol < error < np.inf or run.seconds_left < 1.5 * (now() - started):
             break
-        if run.seconds_left < 1.5 * (now() - started):
-            break
-        at = Position(at.tol * NEXT_AIM * run.tol / error, None, first_window(problem))
-    return min(passes, key=lambda found: found[0].error)[1]
+        task = replace(task, can_hand_over=False)
+        at = Position(at.tol * NEXT_AIM * run.tol / error, None, first_window(task.problem))
+    return min(passes, key=error_of)
 
 
-def _one_pass(
-    problem: Problem, run: Run, rng: np.random.Generator, at: Position, watch: Watch, can_hand_over: bool
-) -> tuple[Evidence, Result]:
+def _one_pass(task: Task, at: Position) -> tuple[Result, Reason]:
     while at.start < 1:
         try:
-            at, last = _advanced(problem, run, rng, at, watch, can_hand_over)
+            at, last = _advanced(task, at)
         except KeyboardInterrupt:  # one small fit then covers the rest of the span
             if at.stopped == "interrupt":
                 raise
             at = replace(at, stopped="interrupt", hurried=True)
         if at.windows and at.start < 1 and not at.hurried:
-            keep_position(run, rng, "windows", at)
+            keep_position(task.run, task.rng, "windows", at)
     windows, basis = at.windows, basis_of(last)
     if len(windows) > 1:
         basis += " Each window adds what those before it pass on."
@@ -151,13 +142,12 @@ def _one_pass(
         amplification=at.amplification,
     )
     field = Windows(breaks, tuple(window.check.field for window in windows))
-    return evidence, Result(field, last.fit.description | {"windows": len(windows)}, evidence=evidence)
+    return Result(field, last.fit.description | {"windows": len(windows)}, evidence=evidence), at.stopped
 
 
-def _advanced(
-    problem: Problem, run: Run, rng: np.random.Generator, at: Position, watch: Watch, can_hand_over: bool
-) -> tuple[Position, NetworkEstimate]:
+def _advanced(whole: Task, at: Position) -> tuple[Position, NetworkEstimate]:
     """The position after the next window, or after finding that it must be shorter."""
+    problem, run = whole.problem, whole.run
     began, left, waves = now(), run.seconds_left, problem.equation.type == "hyperbolic"
     hurried = at.stopped == "interrupt" or left <= at.pace
     limit = min([1.0, *(m for m in problem.moments if m > at.start + 1e-13 and not hurried)])
@@ -169,28 +159,33 @@ def _advanced(
     share = 1.0 if end == 1 else min(0.5, 8 * length / (1 - at.start) + 0.2)  # of the time that is left
     strictness = WAVE_WINDOW / length if waves else DIFFUSION_WINDOW
     may_shorten = not hurried and at.cuts < MOST_CUTS
-    task = Task(
-        Stage(problem, at.tol, (at.start, min(limit, end + OVERLAP * length))),
-        replace(run, deadline=began + (0.0 if hurried else share * left)),
-        rng,
-        at.tol / (ONLY_WINDOW if length == 1 else strictness),
-        at.past,
+    task = replace(
+        whole,
+        stage=Stage(problem, at.tol, (at.start, min(limit, end + OVERLAP * length))),
+        run=replace(run, deadline=began + (0.0 if hurried else share * left)),
+        tolerance=at.tol / (ONLY_WINDOW if length == 1 else strictness),
+        past=at.past,
         before=at.windows[-1].check.field if at.windows else None,
         carried=at.windows[-1].spread if at.windows else None,
         settled=at.settled,
         most_in_time=MOST_IN_TIME.get(problem.setting.space_dim, 6) if may_shorten else None,
-        can_hand_over=can_hand_over and not hurried,
+        can_hand_over=whole.can_hand_over and not hurried,
     )
     first = first_plan(task) if hurried or at.plan is None else at.plan
-    if task.can_hand_over and at.plan is None and is_too_large(task, first):
+    if (
+        task.can_hand_over
+        and at.plan is None
+        and first.layout(task).space.size > most_before_cells(problem.setting)
+    ):
         raise Outgrown
-    (plan, found), _, fits, stop = adapt(NetworkSteps(task), first, watch, run.cutoff)
-    if task.can_hand_over and stop.reason in ("slow", "stall", "size"):
+    (plan, found), _, fits, stopped = adapt(task, first)
+    if task.can_hand_over and stopped in ("slow", "stall", "size"):
         raise Outgrown
-    if stop.reason == "too long":
+    if stopped == "too long":
         timed = [(f, i) for f in task.families for i, own in enumerate(f.resolutions) if own.role == "time"]
         slower = plan.raised({(family, i): -(plan.of(family)[i] // 4) for family, i in timed}).restarted()
-        return replace(at, plan=slower, cuts=at.cuts + 1, length=length / stop.shortening, settled=0.0), found
+        length /= WAVE_CUT if waves else DIFFUSION_CUT
+        return replace(at, plan=slower, cuts=at.cuts + 1, length=length, settled=0.0), found
 
     easy = fits == 1 and found.error < EASY * task.goal(found.size)
     if waves:
@@ -206,10 +201,10 @@ def _advanced(
         at,
         plan=plan.restarted(),
         length=length,
-        stopped=at.stopped if at.stopped == "interrupt" else stop.reason or at.stopped,
+        stopped=at.stopped if at.stopped == "interrupt" else stopped or at.stopped,
         cuts=0,
         pace=(now() - began) / fits if waves or len(at.windows) > MANY_WINDOWS else 0.0,
-        hurried=at.hurried or hurried or stop.reason in ("time", "interrupt"),
+        hurried=at.hurried or hurried or stopped in ("time", "interrupt"),
     ), found
 
 
