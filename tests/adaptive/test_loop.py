@@ -147,3 +147,18 @@ def test_a_grazing_derivative_on_two_opposite_walls_does_not_turn():
     conditions = ["u = g on x == 0 or x == 1", "5*u_x + u_y = 5*diff(g, x) + diff(g, y) elsewhere"]
     problem = pw.Problem("laplace(u) = 0", "box(x=[0, 1], y=[0, 1])", conditions, let={"g": "exp(x)*cos(y)"})
     assert not any(turning_conditions(problem))
+
+
+@pytest.mark.parametrize("imbalance", [0.0, 0.1])
+def test_noisy_samples_between_insulated_ends_give_mean_zero_or_a_doubt(imbalance, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.random(1000)
+    source = np.pi**2 * np.cos(np.pi * x) + imbalance + 0.01 * rng.standard_normal(len(x))
+    np.savetxt(tmp_path / "f.csv", np.column_stack([x, source]), delimiter=",", header="x,f", comments="")
+    problem = pw.Problem("-u_xx = samples('f.csv')", "box(x=[0, 1])", ["dn(u) = 0"], folder=tmp_path)
+    if imbalance:
+        with pytest.warns(pw.AccuracyWarning, match="fail to balance"):
+            pw.solve(problem, tol=0.01)
+    else:
+        end = pw.solve(problem, tol=0.01).ask("u(0)")
+        assert abs(end.value - 1) <= end.error < 1e-3

@@ -19,9 +19,8 @@ from pinnwright.fields.sources import of_field
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.networks.fitting.estimate import NetworkRound
 from pinnwright.networks.fitting.hidden_modes import turning_conditions
-from pinnwright.networks.fitting.loop import adapt, first_plan
 from pinnwright.networks.fitting.newton import newton_on_network
-from pinnwright.networks.fitting.noisy import noisy_result
+from pinnwright.networks.fitting.noisy import fit_samples
 from pinnwright.networks.fitting.probing import solve_probed
 from pinnwright.networks.fitting.task import Task
 from pinnwright.networks.fitting.windows import first_window
@@ -68,8 +67,7 @@ def _solved(problem: Problem, run: Run, history: History) -> Result:
     if not (problem.is_linear_scalar or suits_cells):
         return newton_on_network(task)
     if problem.statement.noisy_texts:
-        task = replace(task, tolerance=0.0)
-        return noisy_result(task, adapt(task, first_plan(task)).rounds[-1])
+        return fit_samples(task)
     kept = {} if run.warm_start and problem.is_linear_scalar else kept_state(run, "plan")
     plan, settled = run.warm_start or (kept.get("plan"), kept.get("settled", 0.0))
     if not problem.is_linear_scalar:

@@ -75,9 +75,8 @@ def _inequalities(problem: Problem, field: Field, checks: Sequence[Check]) -> tu
     """Bound the largest error and the root mean square. There is never the first without the second."""
     time, is_high = problem.setting.space_dim, problem.setting.dim > LOW_DIMENSION
     if is_ring_or_sphere(problem):
-        return NoBound("a constant is free, so there is no maximum principle"), closed_bound(
-            problem, field, checks[0]
-        )
+        rms = closed_bound(problem, field, checks[0])
+        return NoBound("a constant is free, so there is no maximum principle"), rms
     if len(problem.regions) > 1:
         raise NoBound("no inequality here covers several materials or parts")
     if problem.constant_is_free:
@@ -87,7 +86,7 @@ def _inequalities(problem: Problem, field: Field, checks: Sequence[Check]) -> tu
     if problem.equation.type != "hyperbolic":
         if is_high and problem.periodic_axes:
             raise NoBound(f"across periodic sides maxima are needed, and {_TOO_MANY}")
-        return _by_comparison(problem, field, checks)
+        return _by_comparison(problem, checks)
     if is_high:
         raise NoBound(f"for a wave the boundary residual's maximum is needed, and {_TOO_MANY}")
     return NoBound("a wave equation has no maximum principle"), _attempt(lambda: wave_bound(problem, checks))
@@ -100,7 +99,7 @@ def _attempt(inequality: Callable[[], Bound]) -> Outcome:
         return reason
 
 
-def _by_comparison(problem: Problem, field: Field, checks: Sequence[Check]) -> tuple[Outcome, Outcome]:
+def _by_comparison(problem: Problem, checks: Sequence[Check]) -> tuple[Outcome, Outcome]:
     defects, lift, lift_rms = lifted(problem, checks)
     inside, flux = defects.inside, defects.flux
     rim, share = defects.value.points, balance(inside, flux)
@@ -129,8 +128,7 @@ def _by_comparison(problem: Problem, field: Field, checks: Sequence[Check]) -> t
         f"given values, G = {growth:.3g}, w is {close.name}, with L w > 0 inside and B w > 0 on flux sides, "
         f"and K max w = {height:.3g} with K = max(|r|/L w, |s|/B w)."
     )
-    steep = _rounding_where_steep(problem, field, checks[0])
-    return _with_lift(Bound(growth * given + height + steep, words), lift), rms
+    return _with_lift(Bound(growth * given + height, words), lift), rms
 
 
 def _by_integrals(integrals: MeanSquare, w: Comparison) -> Bound:
@@ -165,12 +163,3 @@ def _rounding(problem: Problem, field: Field, check: Check) -> float:
     return ROUNDINGS * float(
         np.finfo(float).eps * np.abs(values).max() + problem.frame.grain * np.ptp(values)
     )
-
-
-def _rounding_where_steep(problem: Problem, field: Field, check: Check) -> float:
-    """In time, what rounding a position does where the points crowd most, as they do at a clash in the data."""
-    if not problem.setting.timed:
-        return 0.0
-    points = np.concatenate([c.points[np.argsort(c.measure)[:ROUNDING_POINTS]] for c in check.interior])
-    slopes = [field.apply(Rows.derivative(points, (axis,))) for axis in range(problem.setting.space_dim)]
-    return problem.frame.grain * float(np.abs(slopes).max())

@@ -22,17 +22,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Ellipsoid, Shape
+from pinnwright.geometry.walls import Wall
 from pinnwright.networks.bounds.adjoint import Adjoint
 from pinnwright.networks.bounds.comparison import find_comparison
 from pinnwright.networks.bounds.defects import Defects, NoBound, Part
 from pinnwright.networks.bounds.supersolutions import Comparison
+from pinnwright.networks.units.jets import Jet
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
@@ -119,26 +120,6 @@ class MeanSquare:
         )
 
 
-class Depth(NamedTuple):
-    """With these, rows applied to f(depth) are zeroth f + first f' + second f''."""
-
-    values: Array
-    zeroth: Array
-    first: Array
-    second: Array | float
-
-    def image(self, thickness: float, profile: float) -> Array:
-        """f has f(0) = 0 and f'(0) = 1. A `profile` below 0 is a parabola that returns to 0 at
-        -profile thicknesses, and one above 0 is the steepness of an exponential."""
-        if profile < 0:
-            span = -profile * thickness
-            f, slope, bend = self.values * (1 - self.values / span), 1 - 2 * self.values / span, -2 / span
-        else:
-            slope = np.exp(-profile / thickness * self.values)
-            f, bend = (1 - slope) * thickness / profile, -slope * profile / thickness
-        return self.zeroth * f + self.first * slope + self.second * bend
-
-
 def exit_weights(shape: Shape, value: Part, conormal: Array, inside: Rows, flux: Rows) -> Array:
     """A bound on P at each point of `value`, or infinity. The rows are those of L* and B*.
 
@@ -149,14 +130,19 @@ def exit_weights(shape: Shape, value: Part, conormal: Array, inside: Rows, flux:
     lengths = np.linalg.norm(normals, axis=1)
     slopes = np.full(len(value), np.inf)
     if isinstance(shape, Ellipsoid) and shape.dim > 1:
-        slopes[:] = _least_slope(_below_sphere(inside, shape.dim), _below_sphere(flux, shape.dim), 0.5)
+        zero = np.zeros(
+            shape.dim
+        )  # In unit coordinates it is the unit ball, and the depth is (1 - |x|²) / 2.
+        slopes[:] = _least_slope(Wall(zero, zero - 0.5, zero, 0.5), 0.5, inside, flux)
     else:
         everywhere = np.concatenate([inside.points, flux.points, value.points])
         for normal, chosen in _planes(normals / lengths[:, None]):
-            heights = _along(everywhere, normal)
+            axes = np.flatnonzero(normal)  # A box has 2d faces, so each must cost one column, and not d.
+            heights = everywhere[:, axes] @ normal[axes]
             on_top = chosen[value.points[chosen] @ normal > heights.max() - FLAT]
-            within, on_sides = (_below_plane(rows, normal, heights.max()) for rows in (inside, flux))
-            slopes[on_top] = _least_slope(within, on_sides, np.ptp(heights)) if len(on_top) else np.inf
+            if len(on_top):
+                plane = Wall.plane(heights.max() * normal, -normal)
+                slopes[on_top] = _least_slope(plane, np.ptp(heights), inside, flux)
     across = (conormal * normals).sum(axis=1) / lengths
     return np.where(np.isfinite(slopes), np.nan_to_num(slopes, posinf=0.0) * across, np.inf)
 
@@ -171,33 +157,21 @@ def _planes(normals: Array) -> Iterator[tuple[Array, Array]]:
             yield normals[first[k]], np.flatnonzero(which == k)
 
 
-def _below_plane(rows: Rows, normal: Array, height: float) -> Depth:
-    second = np.ravel(rows.quadratic(normal[None]))
-    depths = height - _along(rows.points, normal)
-    return Depth(depths, zeroth_order(rows), -_along(first_order(rows), normal), second)
-
-
-def _along(vectors: Array, normal: Array) -> Array:
-    """vectors @ normal. A box has 2d faces, so each must cost one column, not d."""
-    axes = np.flatnonzero(normal)
-    return vectors[:, axes] @ normal[axes]
-
-
-def _below_sphere(rows: Rows, dim: int) -> Depth:
-    """The depth is (1 - |x|²) / 2: in unit coordinates every ellipsoid is the unit ball."""
-    space = rows.points.copy()
-    space[:, dim:] = 0
-    trace = 0.0 if rows.diagonal is None else rows.diagonal[:, :dim].sum(axis=1)
-    first = -(first_order(rows) * space).sum(axis=1) - trace
-    second = (rows.conormal(space) * space).sum(axis=1)
-    return Depth((1 - (space**2).sum(axis=1)) / 2, zeroth_order(rows), first, second)
-
-
-def _least_slope(inside: Depth, flux: Depth, thickness: float) -> float:
-    """The slope at depth 0 of the first profile with L* f ≥ 1 and B* f ≥ 0."""
-    rounding = 1e-12 * np.abs(flux.first).max(initial=0.0)
-    for profile in (-1.0, -2.0, *STEEPNESS):
-        least = inside.image(thickness, profile).min()
-        if least > 0 and (flux.image(thickness, profile) >= -rounding).all():
+def _least_slope(wall: Wall, thickness: float, inside: Rows, flux: Rows) -> float:
+    """Return the slope on a wall of the first profile f of the depth below it with L* f ≥ 1 and B* f ≥ 0."""
+    within, on_sides = Jet.offset(inside, wall), Jet.offset(flux, wall)
+    rounding = 1e-12 * np.max(np.abs(on_sides.derivatives), initial=0.0)
+    for f, on_flux_sides in zip(_profiles(within, thickness), _profiles(on_sides, thickness), strict=True):
+        if (least := f.applied.min()) > 0 and (on_flux_sides.applied >= -rounding).all():
             return float(1 / least)
     return np.inf
+
+
+def _profiles(depth: Jet, thickness: float) -> Iterator[Jet]:
+    """Yield functions of the depth with f(0) = 0 and f'(0) = 1: two parabolas, and then exponentials."""
+    s = depth.value
+    for span in (thickness, 2 * thickness):
+        yield depth.chain(s * (1 - s / span), 1 - 2 * s / span, -2 / span)
+    for rate in np.divide(STEEPNESS, thickness):
+        slope = np.exp(-rate * s)
+        yield depth.chain((1 - slope) / rate, slope, -rate * slope)

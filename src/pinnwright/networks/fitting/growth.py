@@ -143,7 +143,7 @@ def new_nulls(found: NetworkEstimate) -> tuple[Field, ...]:
 def _may_be_singular(fit: NetworkFit) -> bool:
     """Thinness or convection can amplify as much as a resonance does, so the maximum principle must fail too."""
     problem = fit.problem
-    if problem.setting.is_high or problem.setting.timed or problem.statement.noisy_texts:
+    if problem.setting.is_high or problem.setting.timed:
         return False
     return fit.can_resonate or is_oblique(problem)
 

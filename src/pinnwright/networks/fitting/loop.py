@@ -12,22 +12,15 @@ from pinnwright.networks.fitting.greedy_search import Search, searched
 from pinnwright.networks.fitting.growth import grown, new_nulls
 from pinnwright.networks.fitting.least_squares import check_of, fit
 from pinnwright.networks.fitting.levels import Levels
-from pinnwright.networks.fitting.noisy import Ladder, widened
 from pinnwright.networks.fitting.task import Plan, Task
 from pinnwright.networks.units.design import first_design
 from pinnwright.verification.stops import REASONS, Reason, reason_of
 
 DROPPED = ("too long", "slow")  # a shorter window, or cells, will take the place of such a fit
 PROMISING = 2.0  # a fit short of its goal needs no fresh points while the residual falls this fast
-# For each kind of plan, the rule that gives the next one, or the reason to stop.
-REFINEMENTS = {Levels: grown, Search: searched, Ladder: widened}
 
 
 def first_plan(task: Task) -> Plan:
-    if task.problem.statement.noisy_texts:
-        if task.problem.contacts:  # only cells impose a jump, and they take no samples
-            task.problem.contacts[0].refuse("`jump` cannot go with `samples`.")
-        return Ladder()
     return Search(first_design(task.stage)) if task.problem.setting.is_high else Levels()
 
 
@@ -50,7 +43,7 @@ def adapt(task: Task, plan: Any) -> LoopOutcome:
             if _is_done(task, rounds[-1].estimate):
                 return LoopOutcome(rounds[-1], rounds, fits, "")
             with until(task.run.cutoff):
-                plan = REFINEMENTS[type(plan)](task, rounds)
+                plan = searched(task, rounds) if isinstance(plan, Search) else grown(task, rounds)
         stopped = cast(Reason, plan)
     except tuple(REASONS) as cause:
         if not rounds:

@@ -1,22 +1,23 @@
 """The default method on noisy samples: the width is chosen so as not to fit the noise."""
 
-from __future__ import annotations
-
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pinnwright.contract import Result
-from pinnwright.networks.fitting.estimate import NetworkEstimate, NetworkRound
-from pinnwright.networks.fitting.least_squares import ERROR_FIELDS, check_of
+from pinnwright.clock import until
+from pinnwright.contract import MEAN_ZERO, Result
+from pinnwright.networks.fitting.estimate import NetworkRound, estimate
+from pinnwright.networks.fitting.least_squares import ERROR_FIELDS, NetworkFit, check_of, fit
 from pinnwright.networks.fitting.levels import Levels
-from pinnwright.networks.fitting.task import FitLayout, Task, unfollowed
+from pinnwright.networks.fitting.steady import levelled
+from pinnwright.networks.fitting.task import Task, unfollowed
 from pinnwright.verification.data_audit import unseen_parts
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.report import Uncertainty
-from pinnwright.verification.stops import Reason
+from pinnwright.verification.stops import REASONS
 
 PATIENCE = 4  # sizes in a row that may score worse before the search ends
 WIDER = 2  # the error is measured against a fit so many sizes beyond the chosen one
@@ -27,6 +28,13 @@ SLOWING = 4  # the next fit is expected to take this many times as long as the l
 NOISELESS = 1e-6  # a relative error at which the samples are plainly exact
 CONFIDENCE = 2.5  # standard deviations of the effect of noise in the data: often one mode carries nearly all
 NOISE_BAR_SAFETY = 1.3  # beyond those, for the few random fields that stand for the noise
+UNBALANCED_BY = (
+    5.0  # standard deviations, by which sources and fluxes may fail to balance through noise alone
+)
+TOO_FEW = "The samples are too few to resolve the data. Measure at more points."
+UNBALANCED = (
+    "Sources and fluxes fail to balance by more than the noise explains, so there may be no solution."
+)
 BASIS = (
     f"The distance to a wider fit, plus {CONFIDENCE} standard deviations of what the noise, as "
     "measured by the residual, does to that fit. It assumes independent noise of one size."
@@ -36,73 +44,73 @@ BASIS = (
 class Rung(NamedTuple):
     score: float  # by generalised cross-validation
     noise: float  # in one weighted row
-    estimate: NetworkEstimate
+    fit: NetworkFit
 
 
-@dataclass(frozen=True)
-class Ladder:
-    """A plan for noisy data: every smooth family at one level."""
+def _ladder(task: Task) -> list[Rung]:
+    """Fit with every smooth family at ever higher levels, until that has stopped paying."""
+    # A noisy source is known at too few points to pay for any local family but a corner's.
+    is_sampled = task.problem.equation.form.samples is not None
+    families = [f for f in task.families if f.smooth or f.at_a_corner or not is_sampled]
+    rungs: list[Rung] = []
+    try:
+        for number in itertools.count(1):
+            level = number + number**2 // QUICKENING
+            plan = Levels(
+                tuple(((f.name, f.region), (level,) * len(f.resolutions)) for f in families if f.smooth)
+            )
+            with until(task.run.cutoff):
+                last = fit(task, plan.layout_of(families, task.problem), is_first=not rungs)
+            count, spare = _noisy_rows(last)
+            if spare < LEAST_SPARE and len(rungs) > 1:
+                break
+            rungs.append(Rung(count * (last.training / spare) ** 2, last.training / spare**0.5, last))
+            task.watch([NetworkRound(plan, estimate(last, None))])
+            is_spent = last.space.size > MOST_NOISY_UNITS or task.run.seconds_left < SLOWING * last.seconds
+            if len(rungs) > 1 and (is_spent or len(rungs) - _best(rungs) > PATIENCE):
+                break
+    except tuple(REASONS):
+        if not rungs:
+            raise
+    return rungs
 
-    below: tuple[Rung, ...] = ()  # the fits so far
 
-    def restarted(self) -> Ladder:
-        return Ladder()
-
-    def layout(self, task: Task) -> FitLayout:
-        """A noisy source is known at too few points to pay for any local family but a corner's."""
-        rung, sampled = len(self.below) + 1, task.problem.equation.form.samples is not None
-        level = rung + rung**2 // QUICKENING
-        families = [f for f in task.families if f.smooth or f.at_a_corner or not sampled]
-        levels = [((f.name, f.region), (level,) * len(f.resolutions)) for f in families if f.smooth]
-        return Levels(tuple(levels)).layout_of(families, task.problem)
-
-
-def _climbed(last: NetworkRound) -> tuple[Rung, ...]:
-    """The rungs with the last fit's, if it leaves enough rows spare. The degrees of freedom that the noisy
-    rows see are the trace of the hat matrix over them."""
-    fit, below = last.estimate.fit, last.plan.below
-    rows = [c for c in fit.constraints if c.label in fit.problem.statement.noisy_texts]
-    count, bundle = sum(map(len, rows)), fit.space.field(fit.unit_errors)
+def _noisy_rows(fitted: NetworkFit) -> tuple[int, float]:
+    """Return the number of noisy rows, and that less the trace of the hat matrix over them."""
+    rows = [c for c in fitted.constraints if c.label in fitted.problem.statement.noisy_texts]
+    count, bundle = sum(map(len, rows)), fitted.space.field(fitted.unit_errors)
     freedom = sum(np.sum((c.weight * c.apply(bundle)) ** 2) for c in rows) / ERROR_FIELDS
-    spare = max(count - freedom, 1e-3)
-    if spare < LEAST_SPARE and len(below) > 1:
-        return below
-    score, noise = count * (fit.training / spare) ** 2, fit.training / spare**0.5
-    return (*below, Rung(score, noise, last.estimate))
+    return count, max(count - freedom, 1e-3)
 
 
 def _best(rungs: Sequence[Rung]) -> int:
     return int(np.argmin([rung.score for rung in rungs]))
 
 
-def widened(task: Task, rounds: Sequence[NetworkRound]) -> Ladder | Reason:
-    rungs, fit = _climbed(rounds[-1]), rounds[-1].estimate.fit
-    worse = len(rungs) - 1 - _best(rungs)
-    spent = fit.space.size > MOST_NOISY_UNITS or task.run.seconds_left < SLOWING * fit.seconds
-    if rungs is rounds[-1].plan.below or (len(rungs) > 1 and (worse >= PATIENCE or spent)):
-        return "stall"
-    return Ladder(rungs)
-
-
-def noisy_result(task: Task, last: NetworkRound) -> Result:
-    """Return the result of a fit to noisy samples."""
-    rungs = _climbed(last)
+def fit_samples(task: Task) -> Result:
+    """Return the fit to noisy samples that scores best, judged by a wider one."""
+    if task.problem.contacts:  # only cells impose a jump, and they take no samples
+        task.problem.contacts[0].refuse("`jump` cannot go with `samples`.")
+    rungs = _ladder(task)
     best = _best(rungs)
-    fit = rungs[best].estimate.fit
+    chosen = rungs[best].fit
     _, noise, wider = rungs[min(best + WIDER, len(rungs) - 1)]
-    check = check_of(task, fit)
-    distance = check.mean_square(fit.field, wider.fit.field) ** 0.5
-    spread = wider.fit.space.field(CONFIDENCE * NOISE_BAR_SAFETY * noise * wider.fit.unit_errors)
-    doubts: tuple[str, ...] = ()
-    if wider.fit is fit and wider.error >= NOISELESS * wider.size:
-        doubts = ("The samples are too few to resolve the data. Measure at more points.",)
+    (field, offset), (reference, _) = (levelled(own, NOISELESS) for own in (chosen, wider))
+    check = replace(check_of(task, chosen), field=field)
+    distance = check.mean_square(field, reference) ** 0.5
+    spread = wider.space.field(CONFIDENCE * NOISE_BAR_SAFETY * noise * wider.unit_errors)
+    doubts = [*unfollowed(task), *unseen_parts(task.problem, [check])]
+    if wider is chosen and estimate(chosen, check).error >= NOISELESS * check.size:
+        doubts.append(TOO_FEW)
+    if wider.unmatched > max(UNBALANCED_BY * noise, NOISELESS * check.size):
+        doubts.append(UNBALANCED)
     evidence = Evidence(
-        error=distance + CONFIDENCE * noise * float(np.linalg.norm(wider.fit.gains)),
+        error=distance + offset + CONFIDENCE * noise * float(np.linalg.norm(wider.gains)),
         size=check.size,
-        uncertainty=Uncertainty(spread, None if wider.fit is fit else wider.fit.field),
+        uncertainty=Uncertainty(spread, None if wider is chosen else reference),
         checks=[check],
         basis=BASIS,
         stopped="noise",
-        doubts=(*unfollowed(task), *unseen_parts(task.problem, [check]), *doubts),
+        doubts=tuple(doubts),
     )
-    return Result(fit.field, fit.description, evidence=evidence)
+    return Result(field, chosen.description, (MEAN_ZERO,) * task.problem.floats, evidence=evidence)

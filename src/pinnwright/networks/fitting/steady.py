@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from pinnwright.networks.fitting.least_squares import NetworkFit, constraints_at
 from pinnwright.networks.fitting.loop import adapt, best_of
 from pinnwright.networks.fitting.task import Outgrown, Plan, Task, unfollowed
 from pinnwright.networks.units.means import exact_means
+from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Uncertainty
 from pinnwright.verification.stops import Reason
@@ -55,12 +57,10 @@ def settle(task: Task, plan: Plan) -> Result:
 def _result(task: Task, found: NetworkEstimate, stopped: Reason) -> Result:
     fit, problem, check = found.fit, task.problem, found.check
     assert check is not None
-    singularity, offset = _singularity(task, found, check), 0.0
+    singularity = _singularity(task, found, check)
+    field, offset = levelled(fit, max(task.run.tol, min(1, found.error / (found.size or 1.0))))
     if problem.floats:
-        mean, offset = _mean(fit, max(task.run.tol, min(1, found.error / (found.size or 1.0))))
-        coefficients = fit.coefficients.copy()
-        coefficients[0] -= mean
-        check = Check(check.window, fit.space.field(coefficients), check.constraints)
+        check = replace(check, field=field)
     error, spread, pointwise = errors_of(found, task.rng, offset)
     evidence = Evidence(
         error=error,
@@ -74,17 +74,23 @@ def _result(task: Task, found: NetworkEstimate, stopped: Reason) -> Result:
         amplification=found.amplification,
         is_fed=feeds(problem, check.constraints),
     )
-    return Result(check.field, fit.description, (MEAN_ZERO,) if problem.floats else (), evidence=evidence)
+    return Result(field, fit.description, (MEAN_ZERO,) * problem.floats, evidence=evidence)
 
 
-def _mean(fit: NetworkFit, accuracy: float) -> tuple[float, float]:
-    """The mean of a fit of this relative accuracy, and the error of that mean."""
-    (shape,), (bases,) = fit.space.shapes, fit.space.bases
-    means = [own for basis in bases if (own := exact_means(basis, shape)) is not None]
-    if len(means) < len(bases) or fit.problem.spec.axisymmetric:
-        return mean_of(fit.field, fit.problem.setting, max(1e-14, accuracy / 100))
-    terms = fit.coefficients * np.concatenate(means)
-    return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
+def levelled(fit: NetworkFit, accuracy: float) -> tuple[Field, float]:
+    """Return a fit of this relative accuracy, less its mean if nothing fixes that, and the error of that mean."""
+    problem, space = fit.problem, fit.space
+    if not problem.floats:
+        return fit.field, 0.0
+    means = [exact_means(basis, problem.setting.body.shape) for basis in chain(*space.bases)]
+    if any(own is None for own in means) or problem.spec.axisymmetric:
+        mean, error = mean_of(fit.field, problem.setting, max(1e-14, accuracy / 100))
+    else:
+        terms = fit.coefficients * np.concatenate(means)
+        mean, error = float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
+    coefficients = fit.coefficients.copy()
+    coefficients[space.starts[:-1]] -= mean
+    return space.field(coefficients), error
 
 
 def _singularity(task: Task, found: NetworkEstimate, check: Check) -> Singularity | None:

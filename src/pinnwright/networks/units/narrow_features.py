@@ -18,7 +18,6 @@ from pinnwright.problem.forms import first_order
 BROAD = 0.35  # local units reach out to this width, where sine units take over
 LADDER_STEP = 1.5  # at level n, each width is exp(LADDER_STEP / n) times the one before
 TRAVEL = 20  # widths: a feature that a stream carries further over the time span leaves its units behind
-REACH = 10  # widths, within which a feature matters to a region
 
 
 def feature_foci(stage: Stage) -> list[Focus]:
@@ -37,13 +36,6 @@ def _rungs_from(narrowest: float, level: int) -> int:
     return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / LADDER_STEP)
 
 
-def _isotropic_lengths(stage: Stage, point: Array) -> Array:
-    """The relative lengths along the axes over which the operator acts alike."""
-    diagonal = stage.operator(point[None] + 1e-6).diagonal
-    found = np.ones(1) if diagonal is None else np.sqrt(np.abs(diagonal[0, : stage.space]))
-    return found / found.min() if 0 < found.min() <= found.max() < np.inf else np.ones(stage.space)
-
-
 def stays(stage: Stage, feature: Feature) -> bool:
     """Whether a feature stays in place. One in the initial data leaves with a wave or a stream."""
     if feature.place != "initial":
@@ -54,18 +46,14 @@ def stays(stage: Stage, feature: Feature) -> bool:
     return stage.problem.equation.type == "parabolic" and not speed > TRAVEL * feature.width
 
 
-def _touches(stage: Stage, points: Array, width: float) -> bool:
-    return bool(stage.body.shape.level(points[:, : stage.space]).min() < REACH * width)
-
-
-def _peak_units(centre: Array, aspect: Array, metric: Array, width: float, levels: Sequence[int]) -> Units:
-    """Gaussians whose widths step through that of the peak; far out they take the operator's shape."""
+def _peak_units(centre: Array, aspect: Array, width: float, levels: Sequence[int]) -> Units:
+    """Gaussians whose widths step through that of the peak; far out they are round."""
     ratio = np.exp(LADDER_STEP / levels[0])
     narrower = 1 + int(0.35 * levels[0])
     scales = width * ratio ** (0.5 + np.arange(-narrower, _rungs_from(width, levels[0])))
     within = np.minimum(scales, width)
     beyond = (scales**2 - width**2).clip(0) ** 0.5
-    widths = np.hypot(within[:, None] * aspect, np.outer(beyond, metric))
+    widths = np.hypot(within[:, None] * aspect, beyond[:, None])
     basis = Radial(np.arange(len(centre)), np.tile(centre, (len(scales), 1)), widths)
     return Units(basis, every_third(len(scales))[None])
 
@@ -77,15 +65,11 @@ def peaks(stage: Stage) -> Iterator[Family]:
         if feature.place == "boundary" or not stays(stage, feature):
             continue
         for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True), 1):
-            width = 2 * float(
-                feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0]
-            )
-            if _touches(stage, centre[None], width):
-                reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
-                metric = _isotropic_lengths(stage, centre)
-                build = functools.partial(_peak_units, centre, aspect, metric, width / 2**0.5)
-                family = Family(f"peak {number}.{j}", reason, (Resolution(4, 16),), build, crowding=0.04)
-                yield family.times(monomials(axes, centre)).times(stage.across(list(axes)))
+            width = 2**0.5 * feature.lengths(np.append(centre, feature.points[0, stage.space :])[None]).item()
+            reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
+            build = functools.partial(_peak_units, centre, aspect, width)
+            family = Family(f"peak {number}.{j}", reason, (Resolution(4, 16),), build, crowding=0.04)
+            yield family.times(monomials(axes, centre)).times(stage.across(list(axes)))
 
 
 def _front_units(wall: Wall, width: float, levels: Sequence[int]) -> Units:
@@ -98,9 +82,7 @@ def fronts(stage: Stage) -> Iterator[Family]:
     """Offer error functions along each front of the data."""
     seen: list[Wall] = []
     for feature in stage.problem.features:
-        if feature.place == "boundary" or not (
-            stays(stage, feature) and _touches(stage, feature.points, feature.width)
-        ):
+        if feature.place == "boundary" or not stays(stage, feature):
             continue
         reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
         for wall in feature.walls:
