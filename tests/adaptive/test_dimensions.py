@@ -81,6 +81,13 @@ def test_narrow_data_on_a_sphere_get_units_of_their_own(family, source, moment):
     assert solution.ask("mean(z*u)").value == pytest.approx(moment / 3, rel=1e-4)
 
 
+def test_a_narrow_peak_at_a_pole_of_a_sphere_needs_few_units():
+    problem = pw.Problem("u - laplace(u) = exp(-(x^2 + y^2 + (z - 1)^2)/0.001)", "sphere(dim=2)")
+    solution = pw.solve(problem, tol=1e-4)
+    assert solution.report.verdict == "solved" and solution.report.method["units"] < 500
+    assert solution.ask("mean(u)").value == pytest.approx(0.001 / 4, rel=1e-4)
+
+
 def holds(answer, truth):
     return abs(answer.value - truth) <= answer.error
 

@@ -118,7 +118,7 @@ def test_descent_diverges_only_above_the_stable_rate():
     training = mirrored(300)
     limit = stable_learning_rate(lambda weights: training.residual(weights, training.data), training.start)
     flow = Flow.of(EmpiricalKernel(training.network), training.system)
-    assert limit == pytest.approx(flow.stable_learning_rate, rel=0.01)
+    assert limit == pytest.approx(1 / flow.modes.values[-1], rel=0.01)
     slow, fast = (
         descend(training.loss, training.start, training.data, optax.sgd(factor * limit), 60)
         for factor in (0.9, 5)

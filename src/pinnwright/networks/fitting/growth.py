@@ -21,10 +21,8 @@ IN_USE = 4.0  # a family is in use if the residual would be this many times larg
 # A resolution grows if its last step gained at least this share of the most that any resolution's did.
 SMOOTH_SHARE = 0.15
 LOCAL_SHARE = 0.25  # higher, since a young family's last step is most of it
-# It also grows if the step gained so many times the residual that is left, for a local family at a lesser share.
-SMOOTH_PAYS, LOCAL_PAYS, PAYING_SHARE = 3.0, 30.0, 0.02
-# In slow progress a lattice grows along its leading axes, unless it is far behind the other families.
-LEADING_SHARE, FAR_BEHIND = 0.4, 0.05
+PAYS = 3.0  # a lattice also grows if its last step gained so many times the residual that is left
+LEADING_SHARE = 0.4  # in slow progress it grows along the axes that gained this share of what its best did
 LATTICE_GROWTH = {1: 0.6, 2: 0.45, 3: 0.3, 4: 0.2}  # by dimension: each about doubles the units
 LOCAL_GROWTH = 0.6
 MANY_LEVELS = 30  # one with more levels than this, as poles have, adds few units a level and may double
@@ -75,18 +73,15 @@ class Marking:
         self.top = max((self.gains[resolution] for resolution in self.open), default=0.0)
 
     def _grows(self, family: Family, gain: float, slow: bool) -> bool:
-        left = self.found.fit.training
         if self.plan.stalls > 1:
             return True
         if not family.smooth:  # a step can be idle by symmetry, so in slow progress all in use grow
-            pays = gain > LOCAL_PAYS * left + PAYING_SHARE * self.top
-            return gain >= LOCAL_SHARE * self.top or (family in self.in_use and (slow or pays))
-        if gain > SMOOTH_PAYS * left:
+            return gain >= LOCAL_SHARE * self.top or (slow and family in self.in_use)
+        if gain > PAYS * self.found.fit.training:
             return True
         if not slow:
             return gain >= SMOOTH_SHARE * self.top
-        leading = max(g for (other, _), g in self.gains.items() if other is family)
-        return gain >= LEADING_SHARE * leading and (leading >= FAR_BEHIND * self.top or self.plan.stalls > 0)
+        return gain >= LEADING_SHARE * max(g for (other, _), g in self.gains.items() if other is family)
 
     def steps(self, goal: float, slow: bool) -> Steps:
         """Raise the resolutions that mattered most, by as much as the rate of gain says that the goal needs."""

@@ -82,8 +82,9 @@ def levelled(fit: NetworkFit, accuracy: float) -> tuple[Field, float]:
     problem, space = fit.problem, fit.space
     if not problem.floats:
         return fit.field, 0.0
-    means = [exact_means(basis, problem.setting.body.shape) for basis in chain(*space.bases)]
-    if any(own is None for own in means) or problem.spec.axisymmetric:
+    bases, shape = list(chain(*space.bases)), problem.setting.body.shape
+    means = [own for basis in bases if (own := exact_means(basis, shape)) is not None]
+    if len(means) < len(bases) or problem.spec.axisymmetric:
         mean, error = mean_of(fit.field, problem.setting, max(1e-14, accuracy / 100))
     else:
         terms = fit.coefficients * np.concatenate(means)

@@ -115,24 +115,13 @@ class Flow:
     @staticmethod
     def of(kernel: Kernel, system: Sequence[LinearResiduals], devices: Devices | None = None) -> Flow:
         kernel = kernel.prepared(points_of(system))
-        return Flow.from_gram(kernel, system, gram(kernel, system, system), devices)
-
-    @staticmethod
-    def from_gram(
-        kernel: Kernel, system: Sequence[LinearResiduals], matrix: Array, devices: Devices | None = None
-    ) -> Flow:
+        matrix = gram(kernel, system, system)
         if not np.isfinite(matrix).all():
             raise ProblemError(
                 "The kernel or its derivatives are not finite at the points. It needs two derivatives in "
                 "each argument, also where they coincide, and deep powers of ReLU overflow."
             )
-        modes = GramModes.of(matrix, targets_of(system), devices)
-        return Flow(kernel, system, matrix, modes, devices)
-
-    @property
-    def stable_learning_rate(self) -> float:
-        """Gradient descent on an infinitely wide network diverges above this rate."""
-        return float(1 / self.modes.values[-1])
+        return Flow(kernel, system, matrix, GramModes.of(matrix, targets_of(system), devices), devices)
 
     def at(self, time: float) -> tuple[KernelExpansion, Array]:
         """The model and the trained constants at this time."""
@@ -204,9 +193,7 @@ def _devices(equations: int, run: Run) -> Devices | None:
         )
     require(needed, f"The kernel flow on {equations:,} constraints", "Lower `points`.")
     devices = choose(run.device, WORK_PER_CUBE * equations**3)
-    if devices is not None and devices.local.platform == "cpu":  # more processes cannot share the work
-        return None
-    return devices
+    return devices if devices and devices.local.platform != "cpu" else None  # processes cannot share the work
 
 
 @dataclass(frozen=True)

@@ -122,13 +122,8 @@ def points_of(system: Sequence[LinearResiduals]) -> Array:
     return np.concatenate([rows.points for equations in system for rows in equations.terms])
 
 
-def residuals(system: Sequence[Residuals], model: Any, constants: Array | None = None) -> Array:
-    parts = [equations.residual(model, constants) for equations in system]
-    return namespace(*parts).concatenate(parts)
-
-
 def loss(system: Sequence[Residuals], model: Any, constants: Array | None = None) -> float:
-    return float((residuals(system, model, constants) ** 2).sum())
+    return float(sum((part.residual(model, constants) ** 2).sum() for part in system))
 
 
 def data_of(system: Sequence[Residuals]) -> Data:
@@ -156,9 +151,13 @@ class Training:
     def model(self, weights: Weights) -> Any:
         return self.network.with_parameters(weights[0])
 
+    def _residuals(self, weights: Weights, data: Data) -> list[Array]:
+        model, pairs = self.model(weights), zip(self.system, data, strict=True)
+        return [part.filled(arrays).residual(model, weights[1]) for part, arrays in pairs]
+
     def residual(self, weights: Weights, data: Data) -> Array:
-        system = [part.filled(arrays) for part, arrays in zip(self.system, data, strict=True)]
-        return residuals(system, self.model(weights), weights[1])
+        parts = self._residuals(weights, data)
+        return namespace(*parts).concatenate(parts)
 
     def loss(self, weights: Weights, data: Data) -> Array:
         total = (self.residual(weights, data) ** 2).sum()
@@ -166,8 +165,7 @@ class Training:
 
     def parts(self, weights: Weights, data: Data) -> Array:
         """The loss of each set of equations."""
-        model, pairs = self.model(weights), zip(self.system, data, strict=True)
-        squares = [(part.filled(arrays).residual(model, weights[1]) ** 2).sum() for part, arrays in pairs]
+        squares = [(part**2).sum() for part in self._residuals(weights, data)]
         return namespace(*squares).stack(squares)
 
     def jacobian(self, weights: Weights, data: Data) -> Array:

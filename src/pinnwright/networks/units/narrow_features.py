@@ -12,12 +12,9 @@ from pinnwright.networks.collocation.points import Focus
 from pinnwright.networks.units.bases import Radial
 from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third, monomials
 from pinnwright.networks.units.layers import Layers
-from pinnwright.problem.features import Feature
-from pinnwright.problem.forms import first_order
 
 BROAD = 0.35  # local units reach out to this width, where sine units take over
 LADDER_STEP = 1.5  # at level n, each width is exp(LADDER_STEP / n) times the one before
-TRAVEL = 20  # widths: a feature that a stream carries further over the time span leaves its units behind
 
 
 def feature_foci(stage: Stage) -> list[Focus]:
@@ -36,16 +33,6 @@ def _rungs_from(narrowest: float, level: int) -> int:
     return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / LADDER_STEP)
 
 
-def stays(stage: Stage, feature: Feature) -> bool:
-    """Whether a feature stays in place. One in the initial data leaves with a wave or a stream."""
-    if feature.place != "initial":
-        return True
-    rows = stage.operator(feature.points[:1, : stage.space])
-    with np.errstate(all="ignore"):
-        speed = np.abs(first_order(rows)[0, :-1]).max() / stage.problem.equation.leading_in_time(rows)[0]
-    return stage.problem.equation.type == "parabolic" and not speed > TRAVEL * feature.width
-
-
 def _peak_units(centre: Array, aspect: Array, width: float, levels: Sequence[int]) -> Units:
     """Gaussians whose widths step through that of the peak; far out they are round."""
     ratio = np.exp(LADDER_STEP / levels[0])
@@ -59,10 +46,10 @@ def _peak_units(centre: Array, aspect: Array, width: float, levels: Sequence[int
 
 
 def peaks(stage: Stage) -> Iterator[Family]:
-    """Offer Gaussians at each peak of the data that stays in place."""
+    """Offer Gaussians at each peak of the data."""
     axes = np.arange(stage.space)
     for number, feature in enumerate(stage.problem.features, 1):
-        if feature.place == "boundary" or not stays(stage, feature):
+        if feature.place == "boundary":
             continue
         for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True), 1):
             width = 2**0.5 * feature.lengths(np.append(centre, feature.points[0, stage.space :])[None]).item()
@@ -82,7 +69,7 @@ def fronts(stage: Stage) -> Iterator[Family]:
     """Offer error functions along each front of the data."""
     seen: list[Wall] = []
     for feature in stage.problem.features:
-        if feature.place == "boundary" or not stays(stage, feature):
+        if feature.place == "boundary":
             continue
         reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
         for wall in feature.walls:

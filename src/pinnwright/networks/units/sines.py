@@ -8,7 +8,6 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.networks.units.bases import Monomials
 from pinnwright.networks.units.family import Family, SmoothFactor, Stage, Units
-from pinnwright.networks.units.narrow_features import stays
 from pinnwright.problem.features import wavenumbers
 from pinnwright.problem.forms import zeroth_order
 from pinnwright.problem.problem import Problem
@@ -28,9 +27,6 @@ def expected_waves(stage: Stage) -> Array:
         with np.errstate(all="ignore"):
             own = np.sqrt(np.nan_to_num(zeroth_order(rows)[:, None] / rows.diagonal, posinf=0).clip(0))
         waves = np.maximum(waves, np.median(own, axis=0))
-    for feature in stage.problem.features:
-        if not stays(stage, feature):
-            waves[:-1] = np.maximum(waves[:-1], 1 / feature.width)
     return waves * np.ptp(stage.box, axis=0) / 2
 
 
