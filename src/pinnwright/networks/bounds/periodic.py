@@ -22,7 +22,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.networks.bounds.defects import Defects, NoBound
-from pinnwright.networks.units.jets import Jet, composed_rows
+from pinnwright.networks.units.jets import Jet
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.verification.evidence import Check
@@ -49,13 +49,9 @@ class Lift:
 def _lifted_jump(field: Field, axis: int, rows: Rows) -> Array:
     """Apply the rows to the field's jump along one axis, times a profile that runs from -1/2 to 1/2."""
     rows = (Jet.coordinate(rows, axis) * 0.5).product_rows()
-
-    def at(end: float) -> Array:
-        image = [Jet.coordinate(rows, own) for own in range(rows.points.shape[1])]
-        image[axis] = Jet(rows, end, {})
-        return field.apply(composed_rows(image))
-
-    return at(1.0) - at(-1.0)
+    is_across = np.arange(rows.points.shape[1]) == axis
+    upper, lower = (field.apply(rows.stretched(end * is_across, 1.0 - is_across)) for end in (1.0, -1.0))
+    return upper - lower
 
 
 class Lifted(NamedTuple):

@@ -87,9 +87,11 @@ class _Wave:
         zeroth = np.concatenate([zeroth_order(inside.rows), zeroth_order(flux.rows)])
         # With no Dirichlet side and no reaction a constant has no energy, and K alone lifts nothing.
         shift = 0.0 if len(defects.value) or zeroth.any() else 1.0
-        stiffness = _in_space(inside.rows, shift)
-        rim, share = _still(defects.value.rows).points, LIFT_SHARE if shift else 1.0
-        w = find_comparison(problem.setting, stiffness, (_still(flux.rows),), rim, share)
+        stiffness = replace(
+            _in_space(inside.rows), zeroth=zeroth_order(inside.rows) + shift * _leading(inside.rows)
+        )
+        rim, share = _in_space(defects.value.rows).points, LIFT_SHARE if shift else 1.0
+        w = find_comparison(problem.setting, stiffness, (_in_space(flux.rows),), rim, share)
         lowest = (w.inside / (_leading(inside.rows) * w.values)).min() - shift  # Barta's inequality
         reach = 1 / np.sqrt(max(lowest, 1.0))
         growth = 1 + w.for_unit_values(replace(inside, rows=stiffness), flux) * w.top
@@ -98,7 +100,7 @@ class _Wave:
     def lifted(self, defects: Defects, duration: float | None) -> float:
         """The largest lift of the boundary residuals, or with a duration its integral over that time."""
         flux, value = defects.flux, defects.value
-        images = self.w.function.apply(_still(flux.rows))
+        images = self.w.function.apply(_in_space(flux.rows))
         if not (images > 0).all():
             raise NoBound("the comparison function fails on a flux side")
         sizes = np.concatenate([self.growth * value.residual, self.w.top * flux.residual / images])
@@ -125,7 +127,7 @@ def _symmetric_form(problem: Problem, inside: Part) -> Adjoint:
     weights: list[Node] = [ONE, ONE / coefficients[0, 0] * -problem.equation.sign]
     for weight in weights:
         adjoint = Adjoint.of(problem, weight)
-        size = magnitude(_in_space(adjoint.operator(inside.points), 0.0), np.ones(time + 1))
+        size = magnitude(_in_space(adjoint.operator(inside.points)), np.ones(time + 1))
         if (np.abs(adjoint.drift(inside.points)[:, :time]).max(axis=1) <= SYMMETRIC * size).all():
             return adjoint
     raise NoBound("the operator in space is not symmetric, so the energy may grow")
@@ -135,21 +137,9 @@ def _leading(rows: Rows) -> Array:
     return np.broadcast_to(np.asarray(rows.diagonal)[:, -1], len(rows))
 
 
-def _still(rows: Rows) -> Rows:
-    """The rows at time 0, where a comparison function of space and time is one of space alone."""
-    return replace(rows, points=_without_time(rows.points))
-
-
-def _without_time(vectors: Array) -> Array:
-    """Return the array with a last column of zeros."""
-    return np.pad(vectors[:, :-1], ((0, 0), (0, 1)))
-
-
-def _in_space(rows: Rows, shift: float) -> Rows:
-    """K + σ m."""
-    zeroth = zeroth_order(rows) + shift * _leading(rows)
-    first, diagonal = _without_time(first_order(rows)), _without_time(rows.diagonal)
-    return replace(_still(rows), zeroth=zeroth, first=first, diagonal=diagonal)
+def _in_space(rows: Rows) -> Rows:
+    """The rows at time 0 without their derivatives in time, so that they see a function of space alone."""
+    return rows.stretched(0.0, np.append(np.ones(rows.points.shape[1] - 1), 0.0))
 
 
 def _rate(problem: Problem, check: Check, constraint: Constraint, residual: Array) -> Array:

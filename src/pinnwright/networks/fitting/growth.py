@@ -22,7 +22,8 @@ IN_USE = 4.0  # a family is in use if the residual would be this many times larg
 SMOOTH_SHARE = 0.15
 LOCAL_SHARE = 0.25  # higher, since a young family's last step is most of it
 PAYS = 3.0  # a lattice also grows if its last step gained so many times the residual that is left
-LEADING_SHARE = 0.4  # in slow progress it grows along the axes that gained this share of what its best did
+# In slow progress a lattice grows along its leading axes, unless it is far behind the other families.
+LEADING_SHARE, FAR_BEHIND = 0.4, 0.05
 LATTICE_GROWTH = {1: 0.6, 2: 0.45, 3: 0.3, 4: 0.2}  # by dimension: each about doubles the units
 LOCAL_GROWTH = 0.6
 MANY_LEVELS = 30  # one with more levels than this, as poles have, adds few units a level and may double
@@ -81,7 +82,8 @@ class Marking:
             return True
         if not slow:
             return gain >= SMOOTH_SHARE * self.top
-        return gain >= LEADING_SHARE * max(g for (other, _), g in self.gains.items() if other is family)
+        leading = max(g for (other, _), g in self.gains.items() if other is family)
+        return gain >= LEADING_SHARE * leading and (leading >= FAR_BEHIND * self.top or self.plan.stalls > 0)
 
     def steps(self, goal: float, slow: bool) -> Steps:
         """Raise the resolutions that mattered most, by as much as the rate of gain says that the goal needs."""

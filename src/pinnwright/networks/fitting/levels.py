@@ -13,7 +13,6 @@ from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Density
 from pinnwright.networks.fitting.task import FitLayout, Task
 from pinnwright.networks.units.family import Family, Units
-from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 
 POINTS_PER_UNIT = 2.0  # inside; with points that crowd as Chebyshev's do, more gain nothing
@@ -55,10 +54,9 @@ class Levels:
     def units(self, families: Sequence[Family]) -> dict[Family, Units]:
         return {family: family.build(self.of(family)) for family in families if self.of(family)[0]}
 
-    def layout(self, task: Task) -> FitLayout:
-        return self.layout_of(task.families, task.problem)
-
-    def layout_of(self, families: Sequence[Family], problem: Problem) -> FitLayout:
+    def layout(self, task: Task, families: Sequence[Family] = ()) -> FitLayout:
+        """Return what to fit, from the given families or else from all of the task's."""
+        problem, families = task.problem, families or task.families
         units, regions = self.units(families), range(len(problem.regions))
         bases = tuple(tuple(u.basis for f, u in units.items() if f.region == region) for region in regions)
         space = NetworkSpace(tuple(body.shape for body in problem.regions), bases)

@@ -60,7 +60,7 @@ def _ladder(task: Task) -> list[Rung]:
                 tuple(((f.name, f.region), (level,) * len(f.resolutions)) for f in families if f.smooth)
             )
             with until(task.run.cutoff):
-                last = fit(task, plan.layout_of(families, task.problem), is_first=not rungs)
+                last = fit(task, plan.layout(task, families), is_first=not rungs)
             count, spare = _noisy_rows(last)
             if spare < LEAST_SPARE and len(rungs) > 1:
                 break

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry.walls import Wall
@@ -108,19 +104,3 @@ class Jet:
             )
             first = 2 * rows.conormal(slopes) + (0.0 if first is None else first)
         return replace(scaled, zeroth=self.applied + zero, first=first)
-
-
-def composed_rows(image: Sequence[Jet]) -> Rows:
-    """The rows on f that equal the jets' rows on f(image), where `image` holds the components of a map."""
-    rows = image[0].rows
-    found: dict[tuple[int, ...], Array] = {} if rows.zeroth is None else {(): rows.zeroth}
-    if rows.order:
-        for i, component in enumerate(image):
-            found[(i,)] = component.derivatives
-    if rows.order == 2:
-        for i, j in itertools.combinations_with_replacement(range(len(image)), 2):
-            found[i, j] = image[i].inner(image[j]) * (1 if i == j else 2)
-    points = np.column_stack([np.broadcast_to(component.value, len(rows)) for component in image])
-    # Terms that vanish are left out, so that no field is asked for derivatives that do not count.
-    terms = {axes: coefficient for axes, coefficient in found.items() if not axes or np.any(coefficient)}
-    return Rows.of(points, terms or {(): 0.0}, rows.region)
