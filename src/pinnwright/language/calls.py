@@ -17,10 +17,11 @@ from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import functions, nodes
 from pinnwright.language.branches import as_a_wave, branch_level, is_a_wave, with_test
+from pinnwright.language.calculus import derivative, expanded, smooth_part
 from pinnwright.language.data import DRAWN
 from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise, scalar
-from pinnwright.language.namespace import CALLABLES, YIELDING, Namespace, is_array_of_unknowns
-from pinnwright.language.nodes import Node
+from pinnwright.language.namespace import Namespace
+from pinnwright.language.nodes import ZERO, Node
 from pinnwright.language.perturbations import unperturbed
 from pinnwright.language.questions import QUESTIONS, Place, question
 from pinnwright.language.ranges import range_of
@@ -35,8 +36,7 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
     if "mode" in named and scope.eigenvalue:
         mode = constant(named.pop("mode"))
         return elementwise(lambda node: _of_mode(scope, node, mode), call(scope, name, args, named))
-    gives_way = name in YIELDING and scope.is_users(name)
-    if (name in CALLABLES or name in SHAPES) and not gives_way:
+    if scope.is_built_in(name, args):
         return _built_in(scope, name, args, named)
     target = scope.lookup(name)
     if name == "identity" and not scope.is_users(name):
@@ -48,13 +48,13 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
         if named:
             raise ProblemError(f"the table {quote(name)} takes its arguments in order, with no keywords.")
         return scope.data.call(name, target, args, scope.names)
-    if not (is_array_of_unknowns(target) and np.size(target) > 1):
-        target = scalar(target)
-        words = set(re.findall(r"\w+", str(scope.let.get(name, ""))))  # a formula may be constant by chance
-        if (unperturbed(target).is_number and words.isdisjoint(scope.axes)) or target.op == "coordinate":
-            raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
+    items = np.ravel(functions.numeric(target))
+    words = set(re.findall(r"\w+", str(scope.let.get(name, ""))))  # a formula may be constant by chance
+    is_constant = words.isdisjoint(scope.axes) and all(unperturbed(own).is_number for own in items)
+    if is_constant or all(own.op == "coordinate" for own in items):
+        raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
     place = _location(scope, args, named)
-    return elementwise(lambda node: _at(scope, node, place), target)
+    return elementwise(lambda node: _at(scope, node, place), target if len(items) > 1 else items[0])
 
 
 def mod(scope: Namespace, value: Value, period: Value) -> Value:
@@ -158,11 +158,25 @@ def _fixed(place: dict[int, Node]) -> Place:
 
 
 def _at(scope: Namespace, node: Node, place: dict[int, Node]) -> Node:
-    if not node.degree:
-        moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
-        # In g(t - 5), the floors of g take other values.
-        return nodes.rewritten(moved, "floor", lambda own: _floor_of(scope, own.args[0]))
-    return nodes.make("at", [node], _fixed(place)) if place else node
+    """Return a formula at another place. Data take it in place of their coordinates, unless an integral binds those."""
+    if node.degree or not node.ops.isdisjoint(ANSWERS):
+        return nodes.make("at", [node], _fixed(place)) if place else node
+
+    def taken(part: Node) -> Node:
+        """Take a deferred derivative, or drop its jump, unless the move is only a shift along its axis."""
+        axis = part.value
+        if all(derivative(value - nodes.coordinate(own), axis) is ZERO for own, value in place.items()):
+            return part
+        if axis not in place or place[axis].free:
+            raise ProblemError(
+                "the derivative of a jump may be shifted, or taken at a point, but not stretched."
+            )
+        return smooth_part(expanded(part))
+
+    node = nodes.rewritten(nodes.rewritten(node, "delta", taken), "derivative", taken)
+    moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
+    # In g(t - 5), the floors of g take other values.
+    return nodes.rewritten(moved, "floor", lambda own: _floor_of(scope, own.args[0]))
 
 
 def _question(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Node:

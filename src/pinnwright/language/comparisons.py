@@ -47,6 +47,9 @@ def picks_a_surface(test: Node) -> bool:
 
 
 def is_stepwise(root: Node) -> bool:
-    """Whether the coordinates enter only through the tests of `where`, so that it is constant in pieces."""
-    entering = nodes.walk([root], lambda node: node.args[1:] if node.op == "where" else node.args)
-    return not any(node.op in ("coordinate", "call") for node in entering)
+    """Whether the coordinates enter only through `floor` and the tests of `where`, so that it is constant in pieces."""
+
+    def entering(node: Node) -> tuple[Node, ...]:
+        return node.args[1:] if node.op in ("where", "floor") else node.args
+
+    return not any(node.op in ("coordinate", "call") for node in nodes.walk([root], entering))

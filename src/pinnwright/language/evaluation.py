@@ -103,6 +103,10 @@ class Program:
                     results[j] = None
         return [results[i] for i in self.outputs]
 
+    def table(self, points: Array, given: Given | None = None) -> Array:
+        """Return the values as one (expressions, n) array."""
+        return np.array([np.broadcast_to(own, len(points)) for own in self(points, given)])
+
 
 def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | None, xp: Any) -> Array:
     if given and op in ("u", "data", "parameter"):

@@ -13,6 +13,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import nodes
 from pinnwright.language.allowance import OPERAND, spend
+from pinnwright.language.comparisons import is_stepwise
 from pinnwright.language.complexes import conjugate, is_complex, parts_of
 from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compare, multiply
 
@@ -100,6 +101,8 @@ def comparison(sign: str, left: Node, right: Node) -> Node:
     if sign in (">", ">="):
         return comparison(sign.replace(">", "<"), right, left)
     level, op = left - right, "==" if sign == "=" else sign
+    if op == "==" and is_stepwise(level) and level.ops.isdisjoint({"u", "normal"}):
+        return nodes.logic("and", [compare("<=", level), compare("<=", -level)])  # It holds on whole pieces.
     if op == "<" or (ray := _on_a_ray(level)) is None:
         return compare(op, level)
     return ray if op == "==" else nodes.logic("or", [compare("<", level), ray])
@@ -236,6 +239,7 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     "cross": _cross,
     "log10": _one_argument(lambda a: nodes.function("log", a) / np.log(10)),
     "transpose": lambda matrix: of_rank(matrix, 2).T,
+    "sym": lambda matrix: (_square(matrix) + _square(matrix).T) / 2,
     "real": _one_argument(lambda a: parts_of(a).real),
     "imag": _one_argument(lambda a: parts_of(a).imag),
     "conj": _one_argument(conjugate),

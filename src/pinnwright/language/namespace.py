@@ -29,7 +29,7 @@ CALLABLES = (*ALGEBRA, "floor", "mod", *SHAPES, *READERS, *DRAWN, *QUESTIONS, *V
 # In a call, these give way to a user's name of the same spelling.
 YIELDING = frozenset(
     {"transpose", "real", "imag", "conj", "arg", "curl", "delta", "jump", "floor", "mod"}
-    | {"det", "inv", "cross", "log10", *DRAWN}
+    | {"det", "inv", "cross", "log10", "sym", *DRAWN}
     | {"segment", "cylinder", "extrude", "move", "repeat", "rotate"}
 )
 OTHER_SPELLINGS = {"e": "exp(1)", "ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
@@ -92,6 +92,17 @@ class Namespace(ABC):
     def is_users(self, name: str) -> bool:
         return name in self.let or name in self.unknowns or name in self.axes
 
+    def is_built_in(self, name: str, args: Sequence[Value]) -> bool:
+        """Say whether a call is of one of the language's own functions, where the user may have the same name.
+
+        Within that name's definition it is. So is any but the YIELDING ones, unless it reads as a value at a point.
+        """
+        if name not in CALLABLES or name in self._pending or not self.is_users(name):
+            return name in CALLABLES
+        numbers = [arg for arg in args if isinstance(arg, nodes.Node) and arg.is_number]
+        is_at_a_point = 0 < len(numbers) == len(args) == len(self.names)
+        return not (name in YIELDING or (is_at_a_point and _holds_unknowns(self.lookup(name))))
+
     def lookup(self, name: str) -> Value:
         """Return the value of a name."""
         if name in self.let:
@@ -126,7 +137,9 @@ class Namespace(ABC):
         return with_axes(shape, self.names[: shape.dim])
 
     def _takes_subscripts(self, name: str) -> bool:
-        return name in self.unknowns or (name not in self._pending and is_array_of_unknowns(self._let(name)))
+        if name in self.unknowns or name in self._pending:
+            return name in self.unknowns
+        return isinstance(value := self._let(name), np.ndarray) and _holds_unknowns(value)
 
     def _let(self, name: str) -> Value:
         if name in self._pending:
@@ -166,9 +179,9 @@ def eigenvalue(mode: int, is_complex: bool) -> nodes.Node:
     return real + nodes.IMAGINARY * make("eigenvalue", value=~mode) if is_complex else real
 
 
-def is_array_of_unknowns(value: Value) -> bool:
-    """Whether it is a vector or a matrix with an unknown in every component."""
-    return isinstance(value, np.ndarray) and all(item.degree for item in value.flat)
+def _holds_unknowns(value: Value) -> bool:
+    """Whether it is a number, a vector or a matrix with an unknown in every component."""
+    return all(isinstance(item, nodes.Node) and item.degree for item in np.ravel(value))
 
 
 def subscripts(symbol: str, stem: str, axes: Mapping[str, int]) -> list[int]:

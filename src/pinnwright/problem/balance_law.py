@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
-from pinnwright.language.calculus import derivative, variations, with_unknowns
+from pinnwright.language.calculus import MARK, coefficient_of, derivative, variations, with_unknowns
 from pinnwright.language.nodes import ONE, Node, Partial
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import (
@@ -25,11 +25,10 @@ from pinnwright.problem.law import (
     VISCOSITY,
     Law,
     SheetSource,
-    Typed,
     of_motion,
     with_integrated_capacities,
     with_typed_storage,
-    without_markers,
+    without_stored,
 )
 from pinnwright.problem.matching import Matcher
 from pinnwright.problem.setting import Setting
@@ -60,23 +59,19 @@ class BalanceLaws:
         equations: Sequence[tuple[str, Node]],
         state: Sequence[Node],
         velocities: Sequence[Node] = (),
-        typed: Mapping[Node, Typed] | None = None,
     ) -> BalanceLaws:
         """Split equations into balance laws.
 
         `equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance.
-        `velocities` are the rates that are auxiliary unknowns, which come first among those. `typed` has the stored
-        quantities for which markers stand.
+        `velocities` are the rates that are auxiliary unknowns, which come first among those.
         """
         splitter = Splitter(problem, velocities)
         laws = [
-            with_integrated_capacities(with_typed_storage(law, typed or {}).mapped(continued))
+            with_integrated_capacities(with_typed_storage(law).mapped(continued))
             for law in splitter.split_all(equations)
         ]
-        state, auxiliary = [*state], [without_markers(own, typed or {}) for own in splitter.auxiliary]
-        for definition in auxiliary:
-            state.append(with_unknowns(definition, state))
-        matcher = Matcher(problem, laws, state)
+        auxiliary = list(map(without_stored, splitter.auxiliary))
+        matcher = Matcher(problem, laws, with_auxiliary(state, auxiliary))
         matched = matcher.matching(splitter.owners)
         orders = tuple(max(0, matcher.order(e, j)) for j, e in enumerate(matched))
         laws = [
@@ -244,9 +239,7 @@ class BalanceLaws:
 
         A source that depends on the unknowns, as a reaction does, is scaled whole.
         """
-        start = [*start]
-        for definition in self.auxiliary:
-            start.append(with_unknowns(definition, start))
+        start = with_auxiliary(start, self.auxiliary)
 
         def eased(node: Node) -> Node:
             return node - with_unknowns(node, start) * (ONE - LOAD)
@@ -271,6 +264,14 @@ class BalanceLaws:
         return replace(self, laws=tuple(laws), conditions=tuple(conditions))
 
 
+def with_auxiliary(state: Sequence[Node], definitions: Sequence[Node]) -> list[Node]:
+    """Return a formula for each unknown, followed by those that they give the auxiliary ones."""
+    found = list(state)
+    for definition in definitions:
+        found.append(with_unknowns(definition, found))
+    return found
+
+
 def _where_held(j: int, law: Law, orders: Sequence[int], conditions: Sequence[Condition]) -> list[Condition]:
     """Return a pressure's law as a condition on each wall that holds that pressure.
 
@@ -286,12 +287,11 @@ def _where_held(j: int, law: Law, orders: Sequence[int], conditions: Sequence[Co
 def _conservative(law: Law) -> Law:
     """Write c(u) u_x in one unknown as the derivative of a flux, which then holds across a jump."""
     for axis in range(len(law.flux)):
-        slope = nodes.unknown((axis,))
-        speed = variations(law.source).get(slope.value, nodes.ZERO)
-        is_uniform = not nodes.substitute(speed, {nodes.unknown(): ONE}).free
-        if speed.degree and is_uniform and (flux := antiderivative(speed, nodes.unknown())):
+        speed, rest = coefficient_of(nodes.unknown((axis,)), law.source)
+        is_uniform = speed and speed.degree and not nodes.substitute(speed, {nodes.unknown(): MARK}).free
+        if speed and is_uniform and (flux := antiderivative(speed, nodes.unknown())):
             fluxes = (*law.flux[:axis], law.flux[axis] - flux, *law.flux[axis + 1 :])
-            law = law._replace(flux=fluxes, source=nodes.substitute(law.source, {slope: nodes.ZERO}))
+            law = law._replace(flux=fluxes, source=rest)
     return law
 
 

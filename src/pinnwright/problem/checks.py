@@ -68,15 +68,8 @@ def check_equations(problem: Statement) -> None:
                 f"No equation holds the unknown {quote(name)}. Add its equation, or remove it."
             )
         most_in_time = MOST_ORDER if setting.is_ordinary else MOST_ORDER_IN_TIME
-        for order, most, where in (
-            (structure.space_orders[j], MOST_ORDER, "space"),
-            (structure.time_orders[j], most_in_time, "time"),
-        ):
-            if order > most:
-                raise ProblemError(
-                    f"In {quote(spec.equation)}: {quote(name)} has a derivative of order {order} in {where}. "
-                    f"The order may be up to {most}."
-                )
+        _check_order(problem, spec.equation, j, structure.space_orders[j], MOST_ORDER, "space")
+        _check_order(problem, spec.equation, j, structure.time_orders[j], most_in_time, "time")
     if not structure.is_determined:
         raise ProblemError(
             "The equations cannot determine every unknown: some of them hold too few between them."
@@ -125,27 +118,31 @@ def refuse_unstable(problem: Statement, j: int) -> None:
 
 
 def _check_conditions(problem: Statement) -> None:
-    structure, names = problem.structure, problem.setting.component_names
+    setting, structure, time = problem.setting, problem.structure, problem.time
     for condition in problem.conditions:
-        partials, setting = condition.form.jacobian, problem.setting
-        if condition.place != "periodic" and not partials:
-            raise ProblemError(f"{quote(condition.text)} says nothing about {quote(setting.spec.unknown)}.")
-        has_rate = any(problem.time in axes for _, axes in partials)
-        has_value_and_slope = any(Partial(j, ()) in partials for j, axes in partials if axes)
-        if condition.place == "initial" and has_value_and_slope and not has_rate:
-            raise ProblemError(f"In {quote(condition.text)}: an initial value is not allowed derivatives.")
-        if problem.is_linear_scalar and (has_rate or condition.place == "initial"):
+        form, is_initial = condition.form, condition.place == "initial"
+        if condition.place != "periodic" and not form.jacobian:
+            raise ProblemError(f"{quote(form.text)} says nothing about {quote(setting.spec.unknown)}.")
+        if problem.is_linear_scalar and (is_initial or any(time in axes for _, axes in form.jacobian)):
             refuse_high_order(condition.node, condition.text, setting, 1, "This condition")
-        for j, axes in partials:
-            in_space = sum(axis != problem.time for axis in axes)
+        for j, axes in () if is_initial else form.jacobian:
             most = max(structure.space_orders.max() - 1, min(structure.space_orders[j], 2))
-            if in_space > most and condition.place != "initial":
-                raise ProblemError(
-                    f"In {quote(condition.text)}: {quote(names[j])} has a derivative of order {in_space}. "
-                    f"A condition of this problem may have derivatives up to order {most}."
+            _check_order(problem, form.text, j, sum(axis != time for axis in axes), most, "space")
+    if time is not None:
+        for form in problem.forms:
+            for j, axes in form.partials:
+                _check_order(
+                    problem, form.text, j, axes.count(time), max(1, structure.time_orders[j]), "time"
                 )
-    if problem.time is not None:
         _check_initial(problem)
+
+
+def _check_order(problem: Statement, text: str, j: int, order: int, most: int, where: str) -> None:
+    if order > most:
+        raise ProblemError(
+            f"In {quote(text)}: {quote(problem.setting.component_names[j])} has a derivative of order {order} in "
+            f"{where}. Here the order may be up to {most}."
+        )
 
 
 def _check_initial(problem: Statement) -> None:
@@ -168,9 +165,13 @@ def _check_initial(problem: Statement) -> None:
             f"The equations take {len(wanted)} initial values, so {quote(problem.initial[-1].text)} is one too many."
         )
     for condition in problem.placed("initial"):
+        text, others = quote(condition.text), set(condition.form.partials).difference(wanted)
         if condition not in problem.initial:
-            problem.notes.append(
-                f"{quote(condition.text)} is not used: that unknown has no derivative in time."
+            problem.notes.append(f"{text} is not used: that unknown has no derivative in time.")
+        elif not all(axes and time not in axes and j in problem.initial_formulas for j, axes in others):
+            raise ProblemError(
+                f"In {text}: initial data are not allowed an unknown or a rate that takes no initial value, nor the "
+                "slope of an unknown that is not given outright. Write the formula that it has at that time."
             )
 
 

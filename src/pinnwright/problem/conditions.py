@@ -197,7 +197,9 @@ def _located(node: Node, setting: Setting) -> tuple[Node, dict[int, float]]:
     places = [dict(mark.value) for mark in marks]
     place = min(places, key=lambda own: len(own) == setting.dim and not _is_an_end(own, setting))
     own = {mark: mark.args[0] for mark in marks if dict(mark.value) == place}
-    found = nodes.substitute(node, own)
+    # Within an integral or a value at another place, the same mark still stands for a number.
+    bound = {other: other for other in (*marks, *nodes.occurrences("integral", [node]))}
+    found = nodes.substitute(node, bound | own)
     return (found, place) if with_leaves(found).degree else (node, {})
 
 

@@ -15,7 +15,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.language.data import READERS, request_of
 from pinnwright.language.scope import Scope
 from pinnwright.problem.constants import request_for
-from pinnwright.problem.mentions import calls_in
+from pinnwright.problem.mentions import is_call, syntax_in
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Request, Sheet, read_sheet
 from pinnwright.tables.dates import SECONDS, DateError, Moment, read_dates
@@ -90,12 +90,12 @@ class Files:
 def _named_columns(spec: Spec, files: Files) -> Iterator[Request]:
     """The requests in which the user names columns. A faulty one is left to be refused where it is used."""
     scope = Scope(spec.let, spec.unknowns, files)
-    for call in calls_in(spec, READERS):
-        name, keywords = call.value
-        if len(call.parts) > 1 and name not in (*spec.let, *spec.unknowns):
+    names = set(READERS).difference(spec.let, spec.unknowns)
+    for call in syntax_in(spec, READERS):
+        if is_call(call, *names) and len(call.parts) > 1:
             with contextlib.suppress(ProblemError):
-                named = {key: scope.build(part) for key, part in keywords.items()}
-                yield request_of(name, list(map(scope.build, call.parts)), named)
+                named = {key: scope.build(part) for key, part in call.value[1].items()}
+                yield request_of(call.value[0], list(map(scope.build, call.parts)), named)
     for measured in spec.measured:
         if len(measured.get("columns", ())) > 1:
             yield request_for(measured)

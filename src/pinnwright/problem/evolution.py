@@ -14,19 +14,22 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import expanded, linear_parts, variations, with_unknowns
+from pinnwright.language.calculus import coefficient_of, expanded, linear_parts, variations, with_unknowns
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.nonlocal_terms import with_integrands
 from pinnwright.language.perturbations import STEP, Directions, stepped
-from pinnwright.problem.balance_law import BalanceLaws
+from pinnwright.problem.balance_law import BalanceLaws, with_auxiliary
 from pinnwright.problem.conditions import with_rims
 from pinnwright.problem.degenerate import with_signed_roots
-from pinnwright.problem.law import TIME, Typed, rate_of
+from pinnwright.problem.free_modes import equilibrated
+from pinnwright.problem.law import TIME, Stored, rate_of
 from pinnwright.problem.section import frozen
+from pinnwright.problem.starts import SURVEY
 from pinnwright.problem.statement import Statement
 
 INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
+MET = 1e-6  # of its terms: an initial condition that is missed by more has not been solved
 
 
 class Evolution:
@@ -59,45 +62,45 @@ class Evolution:
         for i, (text, node) in enumerate(self.equations) if problem.setting.is_ordinary else ():
             node, bases = with_signed_roots(node, is_ordinary=True)
             self.equations[i], self.positive = (text, node), self.positive + bases
-        self._typed: dict[Node, Typed] = {}
-        self._marked = [(text, self.in_space(self._with_markers(node))) for text, node in equations]
+        self._marked = [(text, self.in_space(self._with_stored(node))) for text, node in equations]
         for text, node in self.equations:
             if any("parameter" in sheet.ops for sheet in nodes.occurrences("sheet", [node])):
                 raise ProblemError(f"In {quote(text)}: a `delta` moves. Write it as a narrow Gaussian.")
         self._laws: dict[tuple[Node, ...], BalanceLaws] = {}
+        if len(problem.initial_formulas) < len(problem.initial):
+            self._refuse_unmet()
 
     def at_first(self, node: Node) -> Node:
         return frozen(node, self.frame, self.problem.setting.first_time)
 
-    def _with_markers(self, node: Node) -> Node:
-        """Mark each derivative in time of a nonlinear function of the unknowns' values and the place."""
-        changes = {}
+    def _with_stored(self, node: Node) -> Node:
+        """Put a `stored` leaf for each term that is the rate of a nonlinear function of the unknowns and the place.
+
+        Such a leaf has no derivatives, so it may stand neither in a flux nor beside an unknown.
+        """
         for part in nodes.occurrences("derivative", [node]):
-            quantity = part.args[0]
-            leaves = nodes.occurrences("u", [quantity])
-            is_plain = quantity.ops.isdisjoint({"derivative", "sheet", "nonlocal"}) and not nodes.order_of(
-                leaves
-            )
-            is_steady = nodes.coordinate(self.time) not in set(nodes.walk([quantity]))
-            if part.value == self.time and quantity.degree == nodes.NONLINEAR and is_plain and is_steady:
-                changes[part] = nodes.make("stored", value=len(self._typed))
-                self._typed[changes[part]] = Typed(
-                    quantity / float(self.frame.scale[-1]), self.in_space(part)
-                )
-        return nodes.substitute(node, changes)
+            (quantity,), time = part.args, nodes.coordinate(self.time)
+            is_plain = quantity.ops.isdisjoint({"derivative", "sheet", "nonlocal"})
+            is_of_state = is_plain and not nodes.order_of([quantity]) and time not in nodes.walk([quantity])
+            if part.value == self.time and quantity.degree == nodes.NONLINEAR and is_of_state:
+                factor = coefficient_of(part, node)[0]
+                if factor and not factor.degree:
+                    stored = Stored(quantity / float(self.frame.scale[-1]), self.in_space(part))
+                    node = nodes.substitute(node, {part: nodes.make("stored", value=stored)})
+        return node
 
     def in_space(self, node: Node) -> Node:
         """Put the parameter TIME in place of the coordinate, and rates in place of the derivatives along it."""
         node = with_integrands(node, self.in_space)
-        in_time = (part for part in nodes.occurrences("derivative", [node]) if part.value == self.time)
-        node = nodes.substitute(node, {part: expanded(part) for part in in_time})
+        node = nodes.rewritten(
+            node, "derivative", lambda own: expanded(own) if own.value == self.time else own
+        )
         scale = float(self.frame.scale[-1])
         changes = {nodes.coordinate(self.time): TIME * scale + float(self.frame.origin[-1])}
         for leaf in nodes.occurrences("u", [node]):
             j, axes = leaf.value
             if order := axes.count(self.time):
-                number = self.numbers.get((j, order - 1), j)
-                changes[leaf] = rate_of(number, axes[:-order]) / scale**order
+                changes[leaf] = rate_of(self.numbers[j, order - 1], axes[:-order]) / scale**order
         return nodes.substitute(node, changes)
 
     def laws_at(self, time: float) -> BalanceLaws:
@@ -116,7 +119,7 @@ class Evolution:
             section.setting = replace(
                 problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame
             )
-            laws = BalanceLaws.of(section, self._marked, self._general, self.velocities, self._typed)
+            laws = BalanceLaws.of(section, self._marked, self._general, self.velocities)
             self._laws[tests] = laws.viscous() if laws.may_form_shocks else laws
         return self._laws[tests]
 
@@ -139,14 +142,13 @@ class Evolution:
     def initial_values(self, points: Array, auxiliary: Sequence[Node] = ()) -> Array:
         """(unknowns, n), at points in the user's space. Those of an unknown with no rate are only a guess."""
         formulas = [*self.start, *[nodes.ZERO] * len(self.velocities)]
-        for definition in auxiliary[len(self.velocities) :]:
-            formulas.append(with_unknowns(definition, formulas))
-        found = _table(Program.of(formulas)(points, lambda *_: 0.0), len(points))
+        formulas = with_auxiliary(formulas, auxiliary[len(self.velocities) :])
+        found = _finite(Program.of(formulas).table(points, lambda *_: 0.0))
         is_linear = all(node.degree < nodes.NONLINEAR for node in self.initial_nodes)
         for _ in range(1 if is_linear else INITIAL_STEPS):
-            misses = _at_state(self._initial_programs[0], points, found)
+            misses, slopes = map(_finite, self._linearised(points, found))
             if misses.any():
-                found -= self._initial_changes(points, found, misses)
+                found[: len(self.numbers)] -= _solved(slopes, misses)
         return found
 
     def initial_tangents(self, points: Array, directions: Directions) -> Array:
@@ -155,30 +157,41 @@ class Evolution:
         misses = Program.of(map(stepped, self.initial_nodes))(
             points, lambda op, value: stacked.step(*value) if op == "step" else found[value.unknown]
         )
-        slopes = np.stack(
-            [np.broadcast_to(np.imag(own), (len(directions), len(points))) for own in misses], axis=1
-        )
-        return -self._initial_changes(points, found, slopes / STEP)
+        changes = [np.broadcast_to(np.imag(own) / STEP, (len(directions), len(points))) for own in misses]
+        return -_solved(_finite(self._linearised(points, found)[1]), np.stack(changes, axis=1))
 
     @cached_property
-    def _initial_programs(self) -> tuple[Program, Program]:
-        """The initial conditions, and their slopes by each of the unknowns that have a rate."""
+    def _initial_program(self) -> Program:
         partials = [Partial(j, ()) for j in range(len(self.numbers))]
         slopes = (own.get(p, nodes.ZERO) for own in map(variations, self.initial_nodes) for p in partials)
-        return Program.of(self.initial_nodes), Program.of(slopes)
+        return Program.of([*self.initial_nodes, *slopes])
 
-    def _initial_changes(self, points: Array, state: Array, misses: Array) -> Array:
-        """(..., unknowns, n): those that would change the initial conditions by (..., conditions, n) `misses`."""
-        slopes = _at_state(self._initial_programs[1], points, state)
-        inverses = np.linalg.pinv(slopes.T.reshape(len(points), -1, len(self.numbers)))
-        found = np.zeros((*misses.shape[:-2], *state.shape))
-        found[..., : len(self.numbers), :] = np.einsum("njc,...cn->...jn", inverses, misses)
-        return found
+    def _linearised(self, points: Array, state: Array) -> tuple[Array, Array]:
+        """Return the initial conditions' (conditions, n) misses at a state, and their (n, conditions, unknowns) slopes."""
+        found = self._initial_program.table(points, lambda _, partial: state[partial.unknown])
+        misses, slopes = np.split(found, [len(self.initial_nodes)])
+        return misses, slopes.T.reshape(len(points), len(misses), -1)
+
+    def _refuse_unmet(self) -> None:
+        """Refuse initial conditions that clash, or for which Newton's method finds no values."""
+        points = self.frame.to_user(self.problem.setting.scatter(SURVEY))
+        state = self.initial_values(points)
+        misses, slopes = self._linearised(points, state)
+        sizes = np.einsum("ncj,jn->cn", np.abs(_finite(slopes)), np.abs(state)).max(axis=1, keepdims=True)
+        is_met = np.abs(misses) <= MET * sizes
+        for i in np.flatnonzero((~is_met).sum(axis=1) > 1):  # Data may be infinite at one point.
+            raise ProblemError(
+                f"No initial values were found that meet {quote(self.problem.initial[i].text)} with the others. Give "
+                "each one outright, as in `u = 1`."
+            )
 
 
-def _at_state(program: Program, points: Array, state: Array) -> Array:
-    return _table(program(points, lambda _, partial: state[partial.unknown]), len(points))
+def _solved(matrices: Array, sides: Array) -> Array:
+    """Return the (..., unknowns, n) least-squares solutions of n systems, for (..., conditions, n) right sides."""
+    matrices, rows, columns = equilibrated(matrices)
+    inverses = columns.swapaxes(1, 2) * np.linalg.pinv(matrices) * rows.swapaxes(1, 2)
+    return np.einsum("njc,...cn->...jn", inverses, sides)
 
 
-def _table(rows: Sequence[Array], count: int) -> Array:
-    return np.nan_to_num([np.broadcast_to(row, count) for row in rows], posinf=0, neginf=0)
+def _finite(values: Array) -> Array:
+    return np.nan_to_num(values, posinf=0, neginf=0)

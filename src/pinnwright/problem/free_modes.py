@@ -56,14 +56,18 @@ def free_modes(problem: Statement, state: list[Node], walls: Walls | None = None
     return modes[np.abs(modes).max(axis=(1, 2)) > FREE * sizes]
 
 
+def equilibrated(matrices: Array) -> tuple[Array, Array, Array]:
+    """Scale the rows and the columns of some matrices alike, since each has its own units. Return those factors too."""
+    factors: list[Array] = [1.0, 1.0]
+    for axis in (-1, -2) * SCALINGS:
+        sizes = np.abs(matrices).max(axis=axis, keepdims=True)
+        sizes[sizes < np.finfo(float).tiny] = 1.0
+        matrices, factors[axis] = matrices / sizes, factors[axis] / sizes
+    return matrices, factors[-1], factors[-2]
+
+
 def _null_space(matrix: Array) -> Array:
-    """Rows and columns are scaled alike first, since each has its own units."""
-    columns = np.ones(matrix.shape[1])
-    for _ in range(SCALINGS):
-        matrix = matrix / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
-        sizes = np.abs(matrix).max(axis=0)
-        sizes[sizes == 0] = 1.0
-        matrix, columns = matrix / sizes, columns / sizes
+    matrix, _, (columns,) = equilibrated(matrix)
     tall = np.pad(matrix, ((0, len(columns)), (0, 0)))  # so that every direction has a singular value
     _, singular, directions = np.linalg.svd(tall, full_matrices=False)
     return directions[singular <= FREE * singular[0]] * columns

@@ -8,14 +8,15 @@ capacity, as in C(T)*T_t.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
-from pinnwright.language.calculus import coefficients_of, variations
+from pinnwright.language.calculus import coefficient_of, coefficients_of, variations
 from pinnwright.language.nodes import ZERO, Node, Partial
 
+UNSTEADY = frozenset({"parameter", "nonlocal"})  # the leaves, but for the unknowns, that may change in time
 HUGE = 2.0**100  # a value of a parameter at which its terms drown the others, so that nothing cancels
 
 
@@ -89,38 +90,31 @@ class Law(NamedTuple):
         return None if found is ZERO else found
 
 
-class Typed(NamedTuple):
-    """A derivative in time of a nonlinear expression. A `stored` leaf marks it while the equations are split."""
+class Stored(NamedTuple):
+    """The value of a `stored` leaf, which stands for the rate of a nonlinear quantity while the equations are split."""
 
     quantity: Node  # whose derivative in unit time it is
     expansion: Node  # the same derivative by the chain rule, in the unknowns' rates
 
 
-def with_typed_storage(law: Law, typed: Mapping[Node, Typed]) -> Law:
-    """A marker whose factor is constant in time goes into the storage, and any other is expanded."""
+def without_stored(node: Node) -> Node:
+    return nodes.rewritten(node, "stored", lambda leaf: leaf.value.expansion)
+
+
+def with_typed_storage(law: Law) -> Law:
+    """Move each such quantity into the storage if its factor is constant in time, and expand the rate of any other."""
     factors = coefficients_of("stored", law.source)
-    kept = {
-        own: factor for own, factor in factors.items() if not factor.degree and "parameter" not in factor.ops
-    }
-    law = law._replace(
-        source=nodes.substitute(law.source, dict.fromkeys(kept, ZERO)),
-        storage=nodes.add(factor * typed[own].quantity for own, factor in kept.items()),
-    )
-    return law.mapped(lambda node: without_markers(node, typed))
-
-
-def without_markers(node: Node, typed: Mapping[Node, Typed]) -> Node:
-    return nodes.substitute(node, {own: each.expansion for own, each in typed.items()})
+    kept = {leaf: factor for leaf, factor in factors.items() if not (factor.degree or factor.ops & UNSTEADY)}
+    source = nodes.substitute(law.source, dict.fromkeys(kept, ZERO))
+    storage = nodes.add(factor * leaf.value.quantity for leaf, factor in kept.items())
+    return law._replace(source=source, storage=storage).mapped(without_stored)
 
 
 def with_integrated_capacities(law: Law) -> Law:
-    """C(u) u' goes into the storage, as the integral of C. A law that tests a rate is left as it is."""
-    tested = nodes.occurrences("u", (own for own in nodes.walk([law.source]) if own.op in nodes.TESTS))
-    if any(leaf.value.unknown < 0 for leaf in tested):
-        return law
-    for (j, axes), capacity in variations(law.source).items():
-        is_nonlinear = j < 0 and not axes and capacity.degree and "parameter" not in capacity.ops
-        if is_nonlinear and (stored := antiderivative(capacity, nodes.unknown((), ~j))):
-            source = nodes.substitute(law.source, {rate_of(~j): ZERO})
-            law = law._replace(source=source, storage=law.storage + stored)
+    """Move each term C(u) u' into the storage, as the integral of C."""
+    for j in [~j for j, axes in variations(law.source) if j < 0 and not axes]:
+        capacity, rest = coefficient_of(rate_of(j), law.source)
+        is_nonlinear = capacity and capacity.degree and not capacity.ops & UNSTEADY
+        if capacity and is_nonlinear and (stored := antiderivative(capacity, nodes.unknown((), j))):
+            law = law._replace(source=rest, storage=law.storage + stored)
     return law

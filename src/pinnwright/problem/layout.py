@@ -165,8 +165,11 @@ class Layout:
     @cached_property
     def time_switches(self) -> list[Node]:
         """The comparisons, in the equation and on the boundary, that involve nothing but time."""
-        tests = nodes.walk(self.material_switches + self.boundary_switches)
-        return [test for test in tests if test.op in ("<", "<=") and test.sole_axis == self.setting.dim - 1]
+        time, within = self.setting.dim - 1, nodes.walk(self.material_switches + self.boundary_switches)
+        tests = [test for test in within if test.op in ("<", "<=")]
+        floors = nodes.occurrences("floor", [test for test in tests if test.sole_axis != time])
+        steps = [step for floor in floors if floor.sole_axis == time for step in nodes.steps_of(floor)]
+        return [test for test in tests if test.sole_axis == time] + steps
 
     @cached_property
     def switching_times(self) -> list[float]:

@@ -1,6 +1,7 @@
 """The names that a problem's texts mention, read from their syntax."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -37,13 +38,16 @@ def names_used(spec: Spec, texts: Iterable[str]) -> set[str]:
     return found
 
 
-def calls_in(spec: Spec, names: Sequence[str]) -> Iterator[Syntax]:
-    """The calls of these functions anywhere in a problem. A text that does not parse is passed over."""
+def syntax_in(spec: Spec, words: Sequence[str]) -> Iterator[Syntax]:
+    """Yield every part of the texts that hold one of these words. A text that does not parse is passed over."""
     for text in spec.formulas:
-        if any(name in text for name in names):
+        if any(word in text for word in words):
             with contextlib.suppress(ProblemError):
-                pieces = (own for piece in pieces_of(text) for own in _walk(piece))
-                yield from (own for own in pieces if own.kind == "call" and own.value[0] in names)
+                yield from (own for piece in pieces_of(text) for own in _walk(piece))
+
+
+def is_call(syntax: Syntax, *names: str) -> bool:
+    return syntax.kind == "call" and syntax.value[0] in names
 
 
 def refuse_misplaced_keys(spec: Spec) -> None:
@@ -58,16 +62,15 @@ def refuse_misplaced_keys(spec: Spec) -> None:
 def refuse_misleading_notation(setting: Setting) -> None:
     """What would be read otherwise than it is meant."""
     spec, scope = setting.spec, setting.scope
-    for call in calls_in(spec, ["dot"]):
-        is_of_gradient = (
-            len(call.parts) == 2 and call.parts[1].kind == "call" and call.parts[1].value[0] == "grad"
-        )
-        if is_of_gradient and [np.ndim(scope.build(own)) for own in call.parts] == [1, 2]:
-            vector, gradient = (own.text for own in call.parts)
-            raise ProblemError(
-                f"{quote(call.text)} is ambiguous. For convection, as in (U·∇)U on paper, write "
-                f"{quote(f'{gradient} @ {vector}')}. For its transpose write {quote(f'{vector} @ {gradient}')}."
-            )
+    for product in syntax_in(spec, ["grad"]):
+        is_product = is_call(product, "dot") or (product.kind == "chain" and set(product.value) <= set("*/"))
+        for pair in itertools.combinations(product.parts, 2) if is_product else ():
+            if is_call(pair[1], "grad") and all(np.ndim(scope.build(pair[i])) == i + 1 for i in (0, 1)):
+                vector, gradient = (own.text for own in pair)
+                raise ProblemError(
+                    f"{quote(product.text)} is ambiguous. For convection, as in (U·∇)U on paper, write "
+                    f"{quote(f'{gradient} @ {vector}')}. For its transpose write {quote(f'{vector} @ {gradient}')}."
+                )
     for axis, name in enumerate(setting.names[: setting.space_dim]):
         alias = f"x{axis}"
         if alias in (*setting.names, *spec.let, *spec.unknowns):

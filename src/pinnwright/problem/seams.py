@@ -26,14 +26,15 @@ from pinnwright.geometry.surfaces import Contour, Quadric, Surface, grid, placed
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
-from pinnwright.language.evaluation import Program, values
+from pinnwright.language.comparisons import is_stepwise, levels_of
+from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import CHOICES, Node
 from pinnwright.problem.regions import FAR, hidden_zeros, implicit_of
 from pinnwright.problem.setting import Frame
 
 ON_PLANE = 5  # zeros that must share a plane for it to count
 MOST_BRANCHES = 64  # of one formula with abs, max or where in it
-FIRST_MOMENT = 1e-9  # of unit time: no tile is shorter
+SAME_PLACE = 1e-11  # in unit coordinates: two zeros that are nearer differ by rounding
 ACROSS_JOINT = 1e-8  # half the length of such a line, which makes a tile end there
 PROBES = 12  # points, whose distances tell surfaces apart; a quadric in space has ten coefficients
 MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
@@ -177,11 +178,13 @@ def _branches(level: Node) -> Iterator[Node]:
         level = pending.pop()
         if level.op == "*":
             pending += level.args
+        elif is_stepwise(level):
+            continue
         elif stair := next((node for node in nodes.walk([level]) if nodes.steps_of(node)), None):
             pending += [nodes.substitute(level, {stair: nodes.number(n)}) for n in nodes.treads_of(stair)]
         elif choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
             pending += [nodes.substitute(level, {choice: branch}) for branch in choice.args[1:]]
-        elif level.free:
+        else:
             yield level
     if repeats:
         raise ProblemError(
@@ -206,7 +209,9 @@ def _of_level(level: Node, frame: Frame) -> list[Seam]:
     if len(used) == 1:
         places = np.unique(zeros[:, used[0]])
         normal = np.eye(dim)[used[0]]
-        return [_whole_plane(x * normal, normal) for x in places[np.diff(places, prepend=-np.inf) > 1e-11]]
+        return [
+            _whole_plane(x * normal, normal) for x in places[np.diff(places, prepend=-np.inf) > SAME_PLACE]
+        ]
     planes, zeros = _peeled(zeros, implicit, frame.grain)
     if len(zeros) < 4 * ON_PLANE:
         return planes
@@ -265,8 +270,13 @@ def _trimmed(seams: list[Seam], test: Node, frame: Frame) -> list[Seam]:
     edges = [np.unique(np.clip([-REACH, REACH, *own], -REACH, REACH)) for own in places]
     if math.prod(map(len, edges)) > MOST_BLOCKS:
         return seams
-    middles = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), axis=-1)
-    truth = values(test, frame.to_user(middles.reshape(-1, dim))).reshape(middles.shape[:-1])
+    middles = np.stack(np.meshgrid(*map(_middles, edges), indexing="ij"), axis=-1)
+    truth, *levels = Program.of([test, *levels_of([test])]).table(frame.to_user(middles.reshape(-1, dim)))
+    if np.isnan(
+        levels
+    ).any():  # as of a root before the first time, which says nothing of the block's other end
+        return seams
+    truth = truth.reshape(middles.shape[:-1])
     found = []
     for axis in range(dim):
         changes: Array = np.argwhere(np.diff(truth, axis=axis))
@@ -275,6 +285,12 @@ def _trimmed(seams: list[Seam], test: Node, frame: Frame) -> list[Seam]:
         for place in np.unique(extents[:, 0, axis]):
             found.append(Seam(Quadric.across(axis, place, dim), extents[extents[:, 0, axis] == place]))
     return found
+
+
+def _middles(edges: Array) -> Array:
+    """Return the middle of each interval between some edges, or of any part of it that lies in [-1, 1]."""
+    inner = edges.clip(-1, 1)
+    return np.where(np.diff(inner) > SAME_PLACE, inner[1:] + inner[:-1], edges[1:] + edges[:-1]) / 2
 
 
 def merged(seams: Iterable[Seam], tolerance: float, into: Iterable[Seam] = ()) -> list[Seam]:

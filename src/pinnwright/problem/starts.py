@@ -9,9 +9,8 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language import nodes
-from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import ZERO, Node, Partial
+from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.forms import Form, State
 from pinnwright.problem.sides import Walls, at_time
 from pinnwright.problem.statement import Statement
@@ -87,14 +86,9 @@ def _generic_shape(problem: Statement, j: int) -> Node:
 
 def _with_initial_data(problem: Statement, others: list[Node]) -> list[Node]:
     """Each unknown's initial value at all times, where a condition gives it outright."""
-    found, time = list(others), problem.setting.dim - 1
-    start = nodes.number(problem.frame.user_time(problem.setting.first_time))
-    for condition in problem.initial:
-        (partial, coefficient), *more = condition.form.jacobian.items()
-        if not (more or partial.axes) and condition.form.is_linear:
-            value = -with_unknowns(condition.form.smooth, [ZERO] * len(others)) / coefficient
-            found[partial.unknown] = nodes.substitute(value, {nodes.coordinate(time): start})
-    return found
+    time, given = nodes.coordinate(problem.setting.dim - 1), problem.initial_formulas
+    at_first = {time: nodes.number(problem.frame.user_time(problem.setting.first_time))}
+    return [nodes.substitute(given[j], at_first) if j in given else own for j, own in enumerate(others)]
 
 
 def _levels(problem: Statement) -> list[float]:

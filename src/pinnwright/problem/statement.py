@@ -100,6 +100,12 @@ class Statement:
         orders = self.structure.time_orders
         return [c for c in self.placed("initial") if any(orders[j] for j, _ in c.form.jacobian)]
 
+    @property
+    def initial_formulas(self) -> dict[int, Node]:
+        """The initial value of each unknown that a condition gives outright. It may still hold the time."""
+        forms = [own.form for own in self.initial if own.form.is_linear and len(own.form.jacobian) == 1]
+        return {j: own.target / c for own in forms for (j, axes), c in own.jacobian.items() if not axes}
+
     @cached_property
     def boundary(self) -> Boundary:
         return Boundary(self.conditions, self.setting, overlap=not self.is_scalar)
