@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry import outline
 from pinnwright.geometry.curves import Curve
-from pinnwright.geometry.panels import Panels, evenly, joined
+from pinnwright.geometry.panels import Panels, Sample, evenly, joined
 from pinnwright.geometry.patches import Patch, Placed, along, box_faces, solid_box
 from pinnwright.geometry.roots import SCAN, TOUCHING
 from pinnwright.geometry.shapes import Box, Combination, Primitive, Shape, Sphere
@@ -91,15 +91,19 @@ class Body:
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
         """A box that fits the shape closely, even after much of it was cut away."""
-        if isinstance(self.shape, Box | Sphere) or self.dim > 3:
+        if self.dim > 3 or isinstance(self.shape, Sphere) or _is_union_of_boxes(self.shape):
             return self.shape.bounds
         if self.dim == 1:
             return self.intervals[0][0], self.intervals[-1][1]
         if self.dim == 2:
             points = np.concatenate([curve.point(SCAN) for curve in self.curves])
         else:
-            points = np.concatenate([Panels.whole(face).sample(SURVEY).points for face in self.boundary])
+            points = self.on_boundary(SURVEY).points
         return points.min(axis=0), points.max(axis=0)
+
+    def on_boundary(self, count: int) -> Sample:
+        """Return about `count` points of each patch of the boundary, less those that are masked out."""
+        return joined([Panels.whole(face).sample(count) for face in self.boundary])
 
     @cached_property
     def inside(self) -> Array:
@@ -133,8 +137,14 @@ class Body:
         return is_inside.any(axis=1) | at_corner.any(axis=1)
 
 
+def _is_union_of_boxes(shape: Shape) -> bool:
+    if isinstance(shape, Combination) and shape.operator == "|":
+        return _is_union_of_boxes(shape.left) and _is_union_of_boxes(shape.right)
+    return isinstance(shape, Box)
+
+
 def _survives(patch: Patch) -> bool:
-    return len(Panels.whole(patch).sample(SURVEY).points) > 0
+    return any(len(Panels.whole(patch).sample(count).points) for count in (FEW, SURVEY))
 
 
 def _extent(patch: Patch) -> Array:
@@ -156,12 +166,13 @@ def _meet(box: Array, other: Array) -> bool:
 
 def separate(body: Body) -> list[Body]:
     """Return the parts that need units and conditions of their own, as far as boxes can tell them apart."""
-    if isinstance(body.shape, Primitive) or body.dim > 3 or len(body.interior) < 2:
+    patches = body.boundary if body.dim == 2 else body.interior  # Each has the bounds of its part.
+    if isinstance(body.shape, Primitive) or body.dim > 3 or len(patches) < 2:
         return [body]
     if body.dim == 1:
         return [Body(Box(*ends)) for ends in body.intervals]
     boxes: list[Array] = []
-    for box in map(_extent, body.interior):
+    for box in map(_extent, patches):
         while meeting := [i for i, other in enumerate(boxes) if _meet(box, other)]:
             corners = np.concatenate([box, boxes.pop(meeting[0])])
             box = np.array([corners.min(axis=0), corners.max(axis=0)])

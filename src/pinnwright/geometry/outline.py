@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +18,7 @@ from pinnwright.geometry.slits import on_slit, slits_of
 
 PROBE = 1e-8  # a step off the boundary that lands clearly on one side
 OFF_CENTRE = np.array([0.41421356])  # where a piece is examined: its middle may be a point of tangency
+OUTLINES_KEPT = 4  # A domain's own is cut anew by its conditions, and by each question on its boundary.
 
 Level = Callable[[Array], Array]
 
@@ -44,6 +46,7 @@ def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> lis
     return found
 
 
+@functools.lru_cache(OUTLINES_KEPT)
 def _exposed(shape: Shape) -> list[Curve]:
     """The pieces of the primitives' curves that have the shape on one side only."""
     pieces, owners = _pieces(shape.primitives)

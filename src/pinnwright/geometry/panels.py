@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,8 +26,7 @@ class Sample(NamedTuple):
     normals: Array  # None inside
 
     def where(self, chosen: Array) -> Sample:
-        normals = None if self.normals is None else self.normals[chosen]
-        return Sample(self.points[chosen], self.measure[chosen], normals)
+        return Sample(*(None if part is None else part[chosen] for part in self))
 
 
 @functools.cache
@@ -48,7 +48,8 @@ def evenly(count: int, dim: int, rng: np.random.Generator | None = None) -> Arra
     if dim > LOW_DIMENSION:
         return (rng or np.random.default_rng(0)).random((count, dim))
     shift = 0.37 if rng is None else rng.random(dim)
-    return (shift + np.arange(count)[:, None] * _irrational_steps(dim)) % 1
+    sums = shift + np.arange(count)[:, None] * _irrational_steps(dim)
+    return sums - np.floor(sums)  # several times quicker than `% 1`
 
 
 def numbered(counts: Array) -> tuple[Array, Array]:
@@ -80,9 +81,9 @@ class Panels:
     def place(self, cube: Array) -> Placed:
         if self.patch.dim > LOW_DIMENSION or not (self.patch.smooth or self.patch.flat):
             return self.patch.place(cube)
-        angle = np.pi / 2 * cube
-        points, density, normals = self.patch.place(warped(cube))
-        return Placed(points, density * (np.pi * np.sin(angle) * np.cos(angle)).prod(axis=1), normals)
+        sine, cosine = np.sin(np.pi / 2 * cube), np.cos(np.pi / 2 * cube)
+        points, density, normals = self.patch.place(sine**2)
+        return Placed(points, density * math.prod((np.pi * sine * cosine).T), normals)
 
     def split(self, axes: Array) -> Panels:
         """Halve each panel along the axes marked in its row of `axes`."""

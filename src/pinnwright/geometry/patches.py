@@ -65,25 +65,28 @@ def solid_box(low: Array, high: Array) -> Patch:
 
 def box_faces(low: Array, high: Array) -> list[Patch]:
     """One patch for each face; in high dimension one for all, whose first parameter picks the face."""
-    dim, volume = len(low), np.prod(high - low)
+    dim, width = len(low), high - low
 
-    def on_face(face: Array, cube: Array, faces: int) -> Placed:
-        axis, side = np.divmod(face, 2)
-        across = np.arange(dim) == axis[:, None]
-        full = np.empty((len(cube), dim))
-        full[~across], full[across] = cube.ravel(), side
-        normals = across * (2.0 * side - 1)[:, None]
-        return Placed(low + (high - low) * full, volume / (high - low)[axis] * faces, normals)
+    def one_face(axis: int, side: int) -> Patch:
+        across = np.eye(dim)[axis]
+        corner, edges = low + side * width * across, np.delete(np.diag(width), axis, axis=0)
+        area, normal = width.prod() / width[axis], across * (2.0 * side - 1)
 
-    def face_patch(face: int) -> Patch:
-        return Patch(dim - 1, lambda cube: on_face(np.full(len(cube), face), cube, 1))
+        def place(cube: Array) -> Placed:
+            return Placed(corner + cube @ edges, np.full(len(cube), area), np.tile(normal, (len(cube), 1)))
+
+        return Patch(dim - 1, place)
 
     def any_face(cube: Array) -> Placed:
-        return on_face((cube[:, 0] * 2 * dim).astype(int).clip(0, 2 * dim - 1), cube[:, 1:], 2 * dim)
+        axis, side = np.divmod((cube[:, 0] * 2 * dim).astype(int).clip(0, 2 * dim - 1), 2)
+        across, full = np.arange(dim) == axis[:, None], np.empty((len(cube), dim))
+        full[~across], full[across] = cube[:, 1:].ravel(), side
+        normals = across * (2.0 * side - 1)[:, None]
+        return Placed(low + width * full, width.prod() / width[axis] * (2 * dim), normals)
 
     if dim > LOW_DIMENSION:
         return [Patch(dim, any_face, smooth=False)]
-    return [face_patch(face) for face in range(2 * dim)]
+    return [one_face(axis, side) for axis in range(dim) for side in (0, 1)]
 
 
 def _directions(cube: Array, dim: int) -> tuple[Array, Array]:

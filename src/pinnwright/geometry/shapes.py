@@ -97,7 +97,7 @@ class Box(Primitive):
         if self.dim > LOW_DIMENSION:
             return xp.maximum(self.low - points, points - self.high).max(axis=-1)
         # NumPy reduces slowly along a short axis.
-        sides = zip(self.low, xp.moveaxis(points, -1, 0), self.high, strict=False)
+        sides = ((self.low[i], points[..., i], self.high[i]) for i in range(self.dim))
         return functools.reduce(xp.maximum, (xp.maximum(low - x, x - high) for low, x, high in sides))
 
     @property

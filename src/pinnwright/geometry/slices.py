@@ -71,7 +71,7 @@ def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int
 
 
 def surface_rule(
-    low: Array, high: Array, surface: Surface, others: Sequence[Surface], count: int, crowded: bool = False
+    low: Array, high: Array, surface: Surface, others: Sequence[Surface], count: int
 ) -> tuple[Rule, Array]:
     """A rule on the part of a surface that is in the box, cut by the others, and its unit normals."""
     if isinstance(surface, Triangles):
@@ -82,7 +82,7 @@ def surface_rule(
     for axis in (0, 1) if is_conic else (_steepest(low, high, [surface]),):
         span = low[axis], high[axis]
         pairs = [(other, surface) for other in (*others, *diagonals)]
-        feet, weights = _feet(low, high, axis, [surface], pairs, [], count, crowded, folds=not is_conic)
+        feet, weights = _feet(low, high, axis, [surface], pairs, [], count, crowded=False, folds=not is_conic)
         heights = surface.roots(feet, axis, *span)
         line, sheet = np.nonzero((span[0] < heights) & (heights < span[1]))
         points = placed(feet[line], axis, heights[line, sheet])

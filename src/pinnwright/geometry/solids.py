@@ -48,30 +48,25 @@ class Prism(Primitive):
         )
 
     def faces(self) -> list[Patch]:
-        walls = [self._swept(patches.along(curve)) for curve in self.base.curves()]
+        walls = [_drawn_out(patches.along(curve), self.low, self.high) for curve in self.base.curves()]
         ends = (self.low, -1.0), (self.high, 1.0)
-        return walls + [_lid(patch, *end) for end in ends for patch in self._floor]
+        return walls + [_drawn_out(patch, end, end, upward) for end, upward in ends for patch in self._floor]
 
     def solid(self) -> list[Patch]:
-        return list(map(self._swept, self._floor))
-
-    def _swept(self, patch: Patch) -> Patch:
-        swept = patch.during(self.low, self.high)
-
-        def place(cube: Array) -> Placed:
-            points, density, normals = swept.place(cube)
-            return Placed(points, density, None if normals is None else np.pad(normals, ((0, 0), (0, 1))))
-
-        return replace(swept, place=place)
+        return [_drawn_out(patch, self.low, self.high) for patch in self._floor]
 
 
-def _lid(patch: Patch, height: float, upward: float) -> Patch:
-    level = patch.during(height, height)
+def _drawn_out(patch: Patch, low: float, high: float, upward: float = 0.0) -> Patch:
+    """Return a plane patch drawn out between two heights. At one height it is a lid, which faces `upward` by ±1."""
+    swept = patch.during(low, high)
 
     def place(cube: Array) -> Placed:
-        return level.place(cube)._replace(normals=np.tile([0.0, 0.0, upward], (len(cube), 1)))
+        points, density, normals = swept.place(cube)
+        if upward:
+            return Placed(points, density, np.tile([0.0, 0.0, upward], (len(cube), 1)))
+        return Placed(points, density, None if normals is None else np.pad(normals, ((0, 0), (0, 1))))
 
-    return replace(level, place=place)
+    return replace(swept, place=place)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,10 +101,10 @@ class Surface(ABC):
 
     def turning(self, axis: int) -> Surface:
         """Where the slope along an axis is zero."""
-        return _Slope(self, axis)
+        return _ZeroSet(lambda points: self.slopes(points)[:, axis])
 
     def moved(self, shift: Array) -> Surface:
-        return _Moved(self, shift)
+        return _ZeroSet(lambda points: self.values(points - shift))
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,21 +266,11 @@ class Contour(Surface):
 
 
 @dataclass(frozen=True, eq=False)
-class _Slope(Surface):
-    surface: Surface
-    axis: int
+class _ZeroSet(Surface):
+    function: Callable[[Array], Array]
 
     def values(self, points: Array) -> Array:
-        return self.surface.slopes(points)[:, self.axis]
-
-
-@dataclass(frozen=True, eq=False)
-class _Moved(Surface):
-    surface: Surface
-    shift: Array
-
-    def values(self, points: Array) -> Array:
-        return self.surface.values(points - self.shift)
+        return self.function(points)
 
 
 @dataclass(frozen=True, eq=False)

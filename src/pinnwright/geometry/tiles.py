@@ -27,31 +27,23 @@ class Face(NamedTuple):
     period: float = 0.0  # across a periodic pair of sides, how far the tile above must move to touch
 
 
-def faces(lows: Array, highs: Array, chosen: Array, periodic: Sequence[int] = ()) -> Iterator[Face]:
+def faces(lows: Array, highs: Array, chosen: Array) -> Iterator[Face]:
     """Each face of the chosen tiles, once. `chosen` has a truth value for each tile."""
     first, last = lows.min(axis=0), highs.max(axis=0)
     starts, ends = np.ascontiguousarray(lows.T), np.ascontiguousarray(highs.T)
     for i in np.flatnonzero(chosen).tolist():
         overlaps = (starts < highs[i, :, None]) & (ends > lows[i, :, None])
         for axis, upward in itertools.product(range(len(first)), (False, True)):
-            if upward:
-                level, edge, opposite, facing = highs[i, axis], last[axis], first[axis], starts[axis]
-            else:
-                level, edge, opposite, facing = lows[i, axis], first[axis], last[axis], ends[axis]
-            period = float(last[axis] - first[axis]) if level == edge and axis in periodic else 0.0
-            others = [BEYOND]
-            if period or level != edge:
-                touching = np.flatnonzero(facing == (opposite if period else level))
-                beside = touching[overlaps[:, touching].sum(axis=0) == len(first) - 1]
-                if not upward:  # a chosen tile below gives this face as its own upper one
-                    beside = beside[~chosen[beside]]
-                others = beside.tolist()
-            for j in others:
+            level, edge = (highs[i, axis], last[axis]) if upward else (lows[i, axis], first[axis])
+            # A chosen tile below gives this face as its own upper one.
+            touching = np.flatnonzero(starts[axis] == level if upward else (ends[axis] == level) & ~chosen)
+            beside = touching[overlaps[:, touching].sum(axis=0) == len(first) - 1]
+            for j in [BEYOND] if level == edge else beside.tolist():
                 both = [i] if j == BEYOND else [i, j]
                 low, high = lows[both].max(axis=0), highs[both].min(axis=0)
-                low[axis] = high[axis] = last[axis] if period else level
+                low[axis] = high[axis] = level
                 below, above = (i, j) if upward else (j, i)
-                yield Face(below, above, axis, low, high, period)
+                yield Face(below, above, axis, low, high)
 
 
 class Facet(NamedTuple):
@@ -76,17 +68,12 @@ def _faceted(surfaces: tuple[Surface, ...]) -> int:
 
 
 def inner_facets(
-    low: Array,
-    high: Array,
-    surfaces: tuple[Surface, ...],
-    count: int,
-    crowded: bool = False,
-    extra: Sequence[Surface] = (),
+    low: Array, high: Array, surfaces: tuple[Surface, ...], count: int, extra: Sequence[Surface] = ()
 ) -> Iterator[Facet]:
     """The facets on a tile's own surfaces, within a box. Their rules also break at the `extra` ones."""
     for bit, surface in enumerate(surfaces):
         others = [*surfaces[:bit], *surfaces[bit + 1 :], *extra]
-        (points, weights), normals = surface_rule(low, high, surface, others, count, crowded)
+        (points, weights), normals = surface_rule(low, high, surface, others, count)
         if not (faceted := _faceted(surfaces)):
             codes = sides_of(surfaces, points)
             yield from _grouped(codes & ~(1 << bit), codes | 1 << bit, points, weights, normals)
@@ -103,7 +90,6 @@ def face_facets(
     below: tuple[Surface, ...],
     above: tuple[Surface, ...],
     count: int,
-    crowded: bool = False,
     extra: Sequence[Surface] = (),
 ) -> Iterator[Facet]:
     """The facets on a face, given the surfaces of its two tiles."""
@@ -111,15 +97,10 @@ def face_facets(
     if face.period:
         above = tuple(surface.moved(face.period * normal) for surface in above)
     surfaces = list(dict.fromkeys([*below, *above, *extra]))
-    points, weights = volume_rule(face.low, face.high, surfaces, count, crowded)
+    points, weights = volume_rule(face.low, face.high, surfaces, count)
     normals = np.tile(normal, (len(points), 1))
     if not below and not above:
         return iter([Facet(0, 0, points, weights, normals)])
     step = BESIDE * normal * bool(_faceted(below + above))  # since some triangles may lie on the face
-    return _grouped(
-        sides_along(below, points - step, count),
-        sides_along(above, points + step, count),
-        points,
-        weights,
-        normals,
-    )
+    behind, ahead = sides_along(below, points - step, count), sides_along(above, points + step, count)
+    return _grouped(behind, ahead, points, weights, normals)

@@ -4,6 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from pinnwright.errors import ProblemError
 from pinnwright.language import nodes
@@ -25,26 +26,27 @@ SLOPES: dict[str, Callable[[Node], Node]] = {
     "erf": lambda a: function("exp", -(a**2)) * (2 / math.sqrt(math.pi)),
     "erfc": lambda a: function("exp", -(a**2)) * (-2 / math.sqrt(math.pi)),
 }
+Key = TypeVar("Key")
 MAY_JUMP = frozenset({"where", "floor", "delta"})
 MARK = make("mark")  # stands for the one part of an expression whose coefficient is being read
 
 
-def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
-    """The derivative along an axis, where the expression is smooth.
-
-    Across a jump the derivative also holds a delta function, jump × normal. With `across_jumps` it is
-    kept as a `delta` node, which is zero pointwise and gives the flux condition on an interface.
-    """
+def derivative(node: Node, axis: int) -> Node:
+    """The derivative along an axis, where the expression is smooth."""
     if not node.depends_on(axis):
         return ZERO
-    across_jumps = across_jumps and not node.ops.isdisjoint(MAY_JUMP)
-    if (axis, across_jumps) not in node.derivatives:
-        if across_jumps:
-            found = derivative(node, axis) + make("delta", (node,), axis)
-        else:
-            found = _smooth_derivative(node, axis)
-        node.derivatives[axis, across_jumps] = found
-    return node.derivatives[axis, across_jumps]
+    if axis not in node.derivatives:
+        node.derivatives[axis] = _smooth_derivative(node, axis)
+    return node.derivatives[axis]
+
+
+def across_jumps(node: Node, axis: int) -> Node:
+    """The derivative along an axis with its delta function, jump × normal, wherever the expression may jump.
+
+    That is kept as a `delta` node, which is zero pointwise and gives the flux condition on an interface.
+    """
+    may_jump = node.depends_on(axis) and not node.ops.isdisjoint(MAY_JUMP)
+    return derivative(node, axis) + make("delta", (node,), axis) if may_jump else derivative(node, axis)
 
 
 def deferred(node: Node, axis: int) -> Node:
@@ -117,15 +119,12 @@ def _partial(node: Node, i: int) -> Node:
 def variations(root: Node) -> dict[Partial, Node]:
     """The derivative by each derivative of an unknown that the expression holds. Tests count as constant."""
     found: dict[Node, dict[Partial, Node]] = {}
-    for node in nodes.walk([root]):
+    for node in nodes.holding({"u"}, [root]):
         if node.op == "u":
             found[node] = {node.value: ONE}
         elif node.op in CHOICES:
-            yes, no = (found.get(branch, {}) for branch in node.args[1:])
-            found[node] = {
-                p: choose("where", node.args[0], yes.get(p, ZERO), no.get(p, ZERO)) for p in yes | no
-            }
-        elif node.degree and node.op not in TESTS and not _is_slope_of_a_table(node):
+            found[node] = _chosen(node.args[0], *(found.get(branch, {}) for branch in node.args[1:]))
+        elif node.op not in TESTS and not _is_slope_of_a_table(node):
             terms = defaultdict(list)
             for i, arg in enumerate(node.args):
                 factor = ONE if node.op == "+" or not found.get(arg) else _partial(node, i)
@@ -147,52 +146,42 @@ def with_unknowns(root: Node, formulas: Sequence[Node]) -> Node:
 
 
 def linear_parts(root: Node, op: str) -> dict[Node, Node]:
-    """The coefficient of each node of one operation; ONE stands for the rest.
+    """Return the coefficient of each node of one operation, with ONE for the rest; nothing if it is not linear."""
+    found: dict[Node, dict[Node, Node]] = {}
 
-    Raises ArithmeticError if the expression is not linear in those nodes.
-    """
-    done: dict[Node, dict[Node, Node]] = {}
+    def carriers(node: Node) -> list[Node]:
+        return [] if node.op == op else [arg for arg in node.args if op in arg.ops]
 
-    def split(node: Node) -> dict[Node, Node]:
-        if op not in node.ops:
-            return {ONE: node}
-        if node.op == op:
-            return {node: ONE}
-        if node not in done:
-            done[node] = combine(node)
-        return done[node]
-
-    def combine(node: Node) -> dict[Node, Node]:
-        if node.op == "+":
+    for node in nodes.walk([root], carriers):
+        parts, inner = [found.get(arg, {ONE: arg}) for arg in node.args], carriers(node)
+        if not inner:
+            found[node] = {node: ONE} if node.op == op else {ONE: node}
+        elif node.op == "+":
             terms = defaultdict(list)
-            for arg in node.args:
-                for part, coefficient in split(arg).items():
-                    terms[part].append(coefficient)
-            return {part: add(coefficients) for part, coefficients in terms.items()}
-        if node.op in CHOICES and op not in node.args[0].ops:
-            test, yes, no = node.args[0], split(node.args[1]), split(node.args[2])
-            return {p: choose("where", test, yes.get(p, ZERO), no.get(p, ZERO)) for p in yes | no}
-        carriers = [arg for arg in node.args if op in arg.ops]
-        if node.op != "*" or len(carriers) > 1:
-            raise ArithmeticError("not linear")
-        factor = nodes.multiply(arg for arg in node.args if arg is not carriers[0])
-        return {part: coefficient * factor for part, coefficient in split(carriers[0]).items()}
-
-    return {part: coefficient for part, coefficient in split(root).items() if coefficient is not ZERO}
+            for part, coefficient in (pair for own in parts for pair in own.items()):
+                terms[part].append(coefficient)
+            found[node] = {part: add(coefficients) for part, coefficients in terms.items()}
+        elif node.op in CHOICES and node.args[0] not in inner:
+            found[node] = _chosen(node.args[0], *parts[1:])
+        elif node.op == "*" and len(inner) == 1:
+            factor = nodes.multiply(arg for arg in node.args if arg not in inner)
+            found[node] = {part: coefficient * factor for part, coefficient in found[inner[0]].items()}
+        else:
+            return {}
+    return {ONE: ZERO} | {part: own for part, own in found[root].items() if own is not ZERO}
 
 
 def coefficient_of(part: Node, root: Node) -> tuple[Node | None, Node]:
     """Return the coefficient of a part of an expression, and the rest; or None if it is not linear in that part."""
-    try:
-        found = linear_parts(nodes.substitute(root, {part: MARK}), MARK.op)
-    except ArithmeticError:
-        return None, root
-    return found.get(MARK, ZERO), found.get(ONE, ZERO)
+    found = linear_parts(nodes.substitute(root, {part: MARK}), MARK.op)
+    return (found.get(MARK, ZERO), found[ONE]) if found else (None, root)
 
 
 def coefficients_of(op: str, root: Node) -> dict[Node, Node]:
     """Return the coefficient of each node of one operation; none if the expression is not linear in them."""
-    try:
-        return {part: own for part, own in linear_parts(root, op).items() if part is not ONE}
-    except ArithmeticError:
-        return {}
+    return {part: own for part, own in linear_parts(root, op).items() if part is not ONE}
+
+
+def _chosen(test: Node, yes: dict[Key, Node], no: dict[Key, Node]) -> dict[Key, Node]:
+    """Return the coefficients of a choice from those of its branches."""
+    return {key: choose("where", test, yes.get(key, ZERO), no.get(key, ZERO)) for key in yes | no}

@@ -173,7 +173,7 @@ def _at(scope: Namespace, node: Node, place: dict[int, Node]) -> Node:
             )
         return smooth_part(expanded(part))
 
-    node = nodes.rewritten(nodes.rewritten(node, "delta", taken), "derivative", taken)
+    node = nodes.rewritten(node, {"delta", "derivative"}, taken)
     moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
     # In g(t - 5), the floors of g take other values.
     return nodes.rewritten(moved, "floor", lambda own: _floor_of(scope, own.args[0]))

@@ -65,7 +65,7 @@ class Node:
     def __init__(self, op: str, args: tuple[Node, ...], value: Any):
         self.op, self.args, self.value = op, args, value
         self.serial = next(_serials)
-        self.derivatives: dict[tuple[int, bool], Node] = {}
+        self.derivatives: dict[int, Node] = {}
         self.free: int = EVERYWHERE if op == "u" else 0
         if op == "coordinate":
             self.free = 1 << value
@@ -330,7 +330,7 @@ def walk(
             stack.extend((arg, False) for arg in reversed(operands(node)))
 
 
-def _holding(ops: Set[str], roots: Iterable[Node]) -> Iterator[Node]:
+def holding(ops: Set[str], roots: Iterable[Node]) -> Iterator[Node]:
     """Walk only the nodes that hold one of some operations."""
 
     def holders(some: Iterable[Node]) -> list[Node]:
@@ -341,7 +341,7 @@ def _holding(ops: Set[str], roots: Iterable[Node]) -> Iterator[Node]:
 
 def occurrences(op: str, roots: Iterable[Node]) -> list[Node]:
     """The nodes of one operation in some expressions, innermost first."""
-    return [node for node in _holding({op}, roots) if node.op == op]
+    return [node for node in holding({op}, roots) if node.op == op]
 
 
 def order_of(roots: Iterable[Node]) -> int:
@@ -351,16 +351,17 @@ def order_of(roots: Iterable[Node]) -> int:
 
 def substitute(root: Node, changes: dict[Node, Node]) -> Node:
     done = dict(changes)
-    for node in _holding({own.op for own in changes}, [root]):
+    for node in holding({own.op for own in changes}, [root]):
         if node not in done:
             done[node] = rebuilt(node, [done.get(arg, arg) for arg in node.args])
     return done.get(root, root)
 
 
-def rewritten(root: Node, op: str, rule: Callable[[Node], Node]) -> Node:
-    """Put what a rule makes of each node of one operation in its place, the innermost first."""
+def rewritten(root: Node, ops: str | Set[str], rule: Callable[[Node], Node]) -> Node:
+    """Put what a rule makes of each node of one operation, or of several, in its place, the innermost first."""
+    ops = {ops} if isinstance(ops, str) else ops
     done: dict[Node, Node] = {}
-    for node in _holding({op}, [root]):
+    for node in holding(ops, [root]):
         own = rebuilt(node, [done.get(arg, arg) for arg in node.args])
-        done[node] = rule(own) if node.op == own.op == op else own
+        done[node] = rule(own) if node.op == own.op in ops else own
     return done.get(root, root)

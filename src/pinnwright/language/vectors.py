@@ -13,7 +13,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import nodes
 from pinnwright.language.allowance import OPERAND, spend
-from pinnwright.language.calculus import deferred, derivative
+from pinnwright.language.calculus import across_jumps, deferred
 from pinnwright.language.functions import Value, elementwise, matmul, of_rank, scalar
 from pinnwright.language.nodes import ONE, ZERO, Node, add, compare
 
@@ -55,13 +55,13 @@ class VectorCalculus:
     def along(self, node: Node, axis: int) -> Node:
         if self.keeps_fluxes:
             return deferred(node, axis)
-        slope = derivative(node, axis, across_jumps=True)
+        slope = across_jumps(node, axis)
         if not self.on_sphere or axis >= self.dim:
             return slope
         return slope - nodes.coordinate(axis) * self._radial(node)
 
     def _radial(self, node: Node) -> Node:
-        return add(x * derivative(node, i, across_jumps=True) for i, x in enumerate(self.position))
+        return add(x * across_jumps(node, i) for i, x in enumerate(self.position))
 
     def laplace(self, value: Value) -> Value:
         if np.size(value) > 1:

@@ -70,10 +70,8 @@ def _feels_rotation(slopes: Sequence[dict[Partial, Node]], setting: Setting, str
         return strain * np.sin(1 + 7 * value.unknown + 3 * sum(value.axes)) if value.axes else 0.0
 
     def effect(j: int, axis: int) -> Array:
-        found = Program.of([own.get(Partial(j, (axis,)), ZERO) for own in slopes])(points, given)
-        return np.nan_to_num(
-            np.hstack([np.broadcast_to(own, len(points)) for own in found]), posinf=0, neginf=0
-        )
+        found = Program.of([own.get(Partial(j, (axis,)), ZERO) for own in slopes]).table(points, given)
+        return np.nan_to_num(found, posinf=0, neginf=0)
 
     pairs = itertools.permutations(range(setting.count), 2)
     effects = ((effect(j, 1), effect(k, 0)) for j, k in pairs)
@@ -99,4 +97,4 @@ def by_size(root: Node, dilatations: Sequence[Node]) -> Node:
         is_signed = base in dilatations and (node.op == "log" or node.exponent % 1)
         return nodes.rebuilt(node, [ALGEBRA["abs"](base), *exponent]) if is_signed else node
 
-    return nodes.rewritten(nodes.rewritten(root, "log", of_size), "^", of_size) if dilatations else root
+    return nodes.rewritten(root, {"log", "^"}, of_size)

@@ -167,7 +167,7 @@ class Evolution:
         return Program.of([*self.initial_nodes, *slopes])
 
     def _linearised(self, points: Array, state: Array) -> tuple[Array, Array]:
-        """Return the initial conditions' (conditions, n) misses at a state, and their (n, conditions, unknowns) slopes."""
+        """Return the initial conditions' (conditions, n) misses at a state, and (n, conditions, unknowns) slopes."""
         found = self._initial_program.table(points, lambda _, partial: state[partial.unknown])
         misses, slopes = np.split(found, [len(self.initial_nodes)])
         return misses, slopes.T.reshape(len(points), len(misses), -1)

@@ -86,8 +86,7 @@ class Steepness:
 
     def _derivatives(self, points: Array) -> tuple[Array, Array, Array]:
         """The argument, and its first and second derivatives along each axis."""
-        parts = self._program(self.frame.to_user(points))
-        found = np.array([np.broadcast_to(part, len(points)) for part in parts])
+        found = self._program.table(self.frame.to_user(points))
         slope, bend = np.zeros((2, *points.shape))
         slope[:, self._axes], bend[:, self._axes] = np.split(found[1:].T, 2, axis=1)
         return found[0], slope * self.frame.scale, bend * self.frame.scale**2

@@ -50,6 +50,20 @@ class _Term(NamedTuple):
         return self.coefficient * nodes.make("derivative", [self.flux], self.axis)
 
 
+class _Parts(NamedTuple):
+    """An equation as derivatives of fluxes, sheets, and the rest."""
+
+    text: str
+    terms: list[_Term]
+    rest: Node
+    sheets: tuple[SheetSource, ...] = ()
+
+    def over(self, divisor: Node) -> _Parts:
+        terms = [term._replace(coefficient=_over(term.coefficient, divisor)) for term in self.terms]
+        sheets = tuple(SheetSource(_over(strength, divisor), level) for strength, level in self.sheets)
+        return _Parts(self.text, terms, _over(self.rest, divisor), sheets)
+
+
 class Splitter:
     """Turns equations into laws, and keeps the auxiliary unknowns that this takes."""
 
@@ -73,13 +87,18 @@ class Splitter:
             equations = self._of_order_two([(text, self._with_laplacians(node)) for text, node in equations])
         for text, node in equations:
             parts = linear_parts(node, "sheet")
-            rest = parts.pop(ONE, ZERO)
+            rest = parts.pop(ONE)
             sheets = [SheetSource(self.reduced(expanded(c)), sheet.args[0]) for sheet, c in parts.items()]
             self._split(text, rest, tuple(sheets))
         return self._laws
 
     def reduced(self, node: Node) -> Node:
         return nodes.substitute(node, self.reductions)
+
+    def _lowered(self, node: Node) -> Node:
+        """Reduce only the second and higher derivatives."""
+        higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
+        return nodes.substitute(node, higher)
 
     def _new_unknown(self, definition: Node) -> Node:
         self.auxiliary.append(expanded(definition))
@@ -101,9 +120,8 @@ class Splitter:
                         self.signs[unknown.value.unknown] = j
                         self._add_pointwise(text, unknown, own * factor)
                     self.reductions |= {slope: q, bend: w, derivative(bend, 0): derivative(w, 0)}
-        higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
         return [
-            (text, nodes.substitute(expanded(node), higher) if higher else node) for text, node in equations
+            (text, self._lowered(expanded(node)) if self.reductions else node) for text, node in equations
         ]
 
     def _with_laplacians(self, node: Node) -> Node:
@@ -144,10 +162,7 @@ class Splitter:
         for j in sorted({leaf.value.unknown for leaf in _leaves(smooth) if len(leaf.value.axes) > 2}):
             bend = nodes.unknown((0, 0), j)
             found.append((equations[0][0], self._reduce(self._new_unknown(bend), bend)))
-        higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
-        return [
-            (text, nodes.substitute(_with_inner_expanded(node), higher)) for text, node in equations
-        ] + found
+        return [(text, self._lowered(_with_inner_expanded(node))) for text, node in equations] + found
 
     def _reduce(self, unknown: Node, moment: Node) -> Node:
         """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
@@ -159,21 +174,20 @@ class Splitter:
         for more in range(3):
             self.reductions[nodes.unknown((0,) * (2 + more), bend.value.unknown)] = found
             found = self.reduced(expanded(derivative(found, 0)))
-        return (
-            (unknown - moment) / stiffness if "derivative" in moment.ops else curvature - bend
-        ) * self._measure
+        equation = (unknown - moment) / stiffness if "derivative" in moment.ops else curvature - bend
+        return equation * self._measure
 
     def _split(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
         if nodes.order_of([expanded(node)]) > 2:
             self._doubt_jumps(text, node, ())
-            self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
+            self._add(_Parts(text, [], expanded(node), sheets))
             return
-        terms, rest = self._without_stray_slopes(*self._terms(_with_inner_expanded(node)))
-        if (factor := self._outer_factor(terms)) and self._are_plain(shares := _terms_over(terms, factor)):
-            terms, rest, sheets = shares, _over(rest, factor), _sheets_over(sheets, factor)
-        if nodes.order_of([rest]) < 2 and self._are_plain(terms):
-            self._laws.append(self._law(text, terms, rest, sheets))
-        elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
+        parts = _Parts(text, *self._without_stray_slopes(*self._terms(_with_inner_expanded(node))), sheets)
+        if (factor := self._outer_factor(parts.terms)) and self._are_plain(parts.over(factor).terms):
+            parts = parts.over(factor)
+        if nodes.order_of([parts.rest]) < 2 and self._are_plain(parts.terms):
+            self._add(parts)
+        elif not (self._split_factor(parts) or self._split_obstacle(text, node, sheets)):
             self._split_laplacian(text, node, sheets)
 
     def _are_plain(self, terms: Sequence[_Term]) -> bool:
@@ -218,34 +232,32 @@ class Splitter:
                     terms.append(_Term(share, nodes.unknown((other,), j), axis))
         return terms, node
 
-    def _law(self, text: str, terms: Sequence[_Term], rest: Node, sheets: tuple[SheetSource, ...]) -> Law:
-        flux = [ZERO] * self.dim
-        for coefficient, own, axis in terms:
+    def _add(self, parts: _Parts) -> None:
+        flux, source = [ZERO] * self.dim, parts.rest
+        for coefficient, own, axis in parts.terms:
             flux[axis] -= coefficient * own
-            rest -= derivative(coefficient, axis) * own
-        return Law(text, tuple(flux), rest, sheets)
+            source -= derivative(coefficient, axis) * own
+        self._laws.append(Law(parts.text, tuple(flux), source, parts.sheets))
 
     def _add_pointwise(self, text: str, unknown: Node, node: Node) -> None:
         """The law of an auxiliary unknown, which has no flux."""
         self.owners[len(self._laws)] = unknown.value.unknown
-        self._laws.append(Law(text, (ZERO,) * self.dim, node))
+        self._add(_Parts(text, [], node))
 
-    def _split_factor(
-        self, text: str, terms: list[_Term], rest: Node, sheets: tuple[SheetSource, ...]
-    ) -> bool:
+    def _split_factor(self, parts: _Parts) -> bool:
         """c div(F) + rest becomes c w + rest, with w = div(F), if one factor c is all that stands in the way."""
+        text, terms, rest, _ = parts
         if not terms or nodes.order_of([rest]) > 1:
             return False
         factor = _over(max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient, self._measure)
-        shares, over = _terms_over(terms, factor), _sheets_over(sheets, factor)
-        if nodes.order_of([factor]) > 1 or not self._are_plain(shares):
+        shares = parts.over(factor)
+        if nodes.order_of([factor]) > 1 or not self._are_plain(shares.terms):
             return False
         if not factor.degree and any(leaf.value.unknown in self.multipliers for leaf in _leaves([rest])):
-            # A pressure is only stable in the law of the velocity that it holds.
-            self._laws.append(self._law(text, shares, _over(rest, factor), over))
+            self._add(shares)  # A pressure is only stable in the law of the velocity that it holds.
             return True
-        unknown = self._new_unknown(nodes.add(term.node for term in shares) / self._measure)
-        self._laws.append(self._law(text, shares, -unknown * self._measure, over))
+        unknown = self._new_unknown(nodes.add(term.node for term in shares.terms) / self._measure)
+        self._add(shares._replace(rest=-unknown * self._measure))
         self._add_pointwise(text, unknown, factor * unknown * self._measure + rest)
         return True
 
@@ -292,7 +304,7 @@ class Splitter:
         j = max(bent, key=bent.count)
         diagonal = [nodes.unknown((axis, axis), j) for axis in range(self.dim)]
         unknown = self._new_unknown(trace := nodes.add(diagonal))
-        self._laws.append(self._law(text, self._terms(trace)[0], -unknown, ()))
+        self._add(_Parts(text, self._terms(trace)[0], -unknown))
         changes = {leaf: leaf + (unknown - trace) / self.dim for leaf in diagonal}
         self._add_pointwise(text, unknown, nodes.substitute(node, changes))
 
@@ -342,14 +354,6 @@ def _over(node: Node, divisor: Node) -> Node:
         else:
             factors.append(own.args[0] ** -own.args[1] if own.op == "^" else own**-1)
     return nodes.multiply(factors)
-
-
-def _terms_over(terms: Sequence[_Term], divisor: Node) -> list[_Term]:
-    return [term._replace(coefficient=_over(term.coefficient, divisor)) for term in terms]
-
-
-def _sheets_over(sheets: Sequence[SheetSource], divisor: Node) -> tuple[SheetSource, ...]:
-    return tuple(SheetSource(_over(strength, divisor), level) for strength, level in sheets)
 
 
 def _is_smooth(coefficient: Node) -> bool:

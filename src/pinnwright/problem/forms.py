@@ -80,7 +80,7 @@ class Form:
         self.is_linear = self.smooth.degree < NONLINEAR
         if self.is_linear:
             parts = linear_parts(self.smooth, "u")
-            self.target = -parts.pop(ONE, ZERO)
+            self.target = -parts.pop(ONE)
             self.jacobian: dict[Partial, Node] = {part.value: c for part, c in parts.items()}
         else:
             self.target, self.jacobian = -self.smooth, variations(self.smooth)

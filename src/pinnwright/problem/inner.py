@@ -9,7 +9,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.implicit import Implicit
-from pinnwright.geometry.panels import Panels, evenly, joined
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
@@ -82,8 +82,7 @@ class InnerSurface:
         starts = evenly(STARTS, setting.dim)
         starts[:, :space] = 2 * starts[:, :space] - 1
         if level.op == "level":
-            body = Body(frame.unit_shape(level.value))
-            points, _, normals = joined([Panels.whole(face).sample(ON_FACE) for face in body.boundary])
+            points, _, normals = Body(frame.unit_shape(level.value)).on_boundary(ON_FACE)
             times = np.resize(starts[:, space:], (len(points), setting.dim - space))
             return np.column_stack([points, times]), normals
         if not level.ops.isdisjoint({"level", "normal"}):

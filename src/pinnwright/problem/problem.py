@@ -78,7 +78,24 @@ class Problem(Layout):
         **misspelt: Any,
     ):
         refuse_unknown_keys(misspelt, KEYS)
-        spec = Spec.checked(**{key: value for key, value in locals().items() if key in KEYS})
+        spec = Spec.checked(
+            equation=equation,
+            domain=domain,
+            conditions=conditions,
+            unknown=unknown,
+            time=time,
+            let=let,
+            ask=ask,
+            solver=solver,
+            title=title,
+            exact=exact,
+            guess=guess,
+            find=find,
+            measured=measured,
+            eigen=eigen,
+            axisymmetric=axisymmetric,
+            origin=origin,
+        )
         refuse_misplaced_keys(spec)
         self._read(spec, Files.of(spec, folder))
 

@@ -369,9 +369,7 @@ def _only_touches(level: Node, zeros: Array, frame: Frame, used: list[int], reac
     dim = zeros.shape[1]
     steps = np.multiply.outer(np.append(-BESIDE[::-1], BESIDE), np.eye(dim)[used])
     beside = (zeros[:, None, None] + steps).clip(-reach, reach)
-    points = frame.to_user(beside.reshape(-1, dim))
-    program = Program.of(level.terms)
-    terms = np.array([np.broadcast_to(term, len(points)) for term in program(points)])
+    terms = Program.of(level.terms).table(frame.to_user(beside.reshape(-1, dim)))
     total = terms.sum(axis=0)
     signs = np.where(np.abs(total) < SUM_ROUNDING * np.abs(terms).sum(axis=0), 0, np.sign(total))
     signs = signs.reshape(beside.shape[:-1])  # by zero, step and axis

@@ -7,7 +7,6 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node, Partial
@@ -49,7 +48,7 @@ def places_of(problem: Statement, walls: Walls | None = None, count: int = SURVE
 
 def _some_walls(problem: Statement) -> Walls:
     setting = problem.setting
-    points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
+    points, _, normals = setting.body.on_boundary(SURVEY)
     points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
     return Walls(points, normals, problem.boundary.cover(points, normals))
 
