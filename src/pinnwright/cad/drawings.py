@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,24 +40,21 @@ def read_drawing(path: Path, layer: str) -> Sheet:
         document = ezdxf.readfile(path) if is_binary else recover.read(io.BytesIO(data))[0]
         every = list(_entities(document.modelspace(), "0", iter(range(MOST_ENTITIES))))
         hidden = {own.dxf.name.casefold() for own in document.layers if own.is_off() or own.is_frozen()}
-        layers = quote(", ".join(sorted({own for own, _ in every})))
-        chosen = [
-            one for own, one in every if (own.casefold() == layer if layer else own.casefold() not in hidden)
-        ]
+        names = {own for own, _ in every}
+        wanted = {
+            own for own in names if (own.casefold() == layer if layer else own.casefold() not in hidden)
+        }
+        layers, chosen = quote(", ".join(sorted(names))), [entity for own, entity in every if own in wanted]
         if not chosen:
             others = f" The layers that have some are {layers}." * bool(every)
             raise ProblemError(
                 f"{name} has no lines or curves{f' on a layer {quote(layer)}' * bool(layer)}.{others}"
             )
-        rows = []
-        for row in (row for entity in chosen for row in _conics(entity)):
-            rows.append(row)
-            if len(rows) > limits.DRAWN_CURVES:
-                raise ProblemError(f"{name} has more curves than the limit of {limits.DRAWN_CURVES:,}.")
+        rows = list(islice((row for entity in chosen for row in _conics(entity)), limits.DRAWN_CURVES + 1))
+        if len(rows) > limits.DRAWN_CURVES:
+            raise ProblemError(f"{name} has more curves than the limit of {limits.DRAWN_CURVES:,}.")
         unit = ezdxf.units.unit_name(document.units).lower() if document.units else ""
-    hint = f" Its layers are {layers}; `layer` picks one." * (
-        not layer and len({own for own, _ in every}) > 1
-    )
+    hint = f" Its layers are {layers}; `layer` picks one." * (not layer and len(names) > 1)
     loops = _closed(np.reshape(rows, (-1, 7)), name, hint)
     values = np.column_stack([loops.controls.reshape(-1, 6), loops.weights])
     faceting = SPLINE_ERROR * any(entity.dxftype() == "SPLINE" for entity in chosen)
@@ -69,10 +66,8 @@ def _entities(entities: Iterable[Any], outer: str, allowance: Iterator[int]) -> 
     for entity in entities:
         if next(allowance, None) is None:
             raise ProblemError(f"The drawing has more entities than the limit of {MOST_ENTITIES:,}.")
-        kind, layer = (
-            entity.dxftype(),
-            entity.dxf.get("layer", "0") if entity.dxf.is_supported("layer") else "0",
-        )
+        kind = entity.dxftype()
+        layer = entity.dxf.get("layer", "0") if entity.dxf.is_supported("layer") else "0"
         layer = outer if layer == "0" else layer
         if kind == "INSERT" and entity.mcount > 1:
             yield from _entities(entity.multi_insert(), layer, allowance)
@@ -91,9 +86,7 @@ def _conics(entity: Any) -> Iterator[Array]:
         knots = np.unique(spline.knots()[spline.degree : len(spline.knots()) - spline.degree])
         size = np.ptp(spline.control_points, axis=0).max()
         for start, end in pairwise(knots.tolist()):
-            yield from _followed(
-                lambda at: np.array(list(spline.derivatives(at, 1)))[..., :2], start, end, size
-            )
+            yield from _followed(spline, start, end, size)
     else:
         tools = library("ezdxf.math").ConstructionEllipse
         if kind == "ELLIPSE":
@@ -118,10 +111,11 @@ def _elliptic(centre: Array, major: Array, minor: Array, start: float, sweep: fl
         yield np.append(centre + offsets[2 * i : 2 * i + 3], weight)
 
 
-def _followed(jets: Callable[[Array], Array], start: float, end: float, size: float) -> Iterator[Array]:
-    """Conics that touch a curve at their ends and pass through it in the middle. `jets` gives points and tangents."""
+def _followed(spline: Any, start: float, end: float, size: float) -> Iterator[Array]:
+    """Yield conics that touch a stretch of a spline at their ends, and pass through it in the middle."""
     inset = 1e-12 * (end - start)  # At a knot the tangent may jump.
-    points, tangents = (jets(np.linspace(start + inset, end - inset, 7)) @ [1, 1j]).T
+    jets = np.array(list(spline.derivatives(np.linspace(start + inset, end - inset, 7), 1)))
+    points, tangents = (jets[..., :2] @ [1, 1j]).T
     chord = points[-1] - points[0]
     along = (points - points[0]) / (chord or 1e-300)
     ends = np.column_stack([points.real, points.imag])[[0, -1]]
@@ -141,8 +135,8 @@ def _followed(jets: Callable[[Array], Array], start: float, end: float, size: fl
                 corner = points[0] + apex * chord
                 yield np.array([*ends[0], corner.real, corner.imag, *ends[1], weight])
                 return
-    yield from _followed(jets, start, (start + end) / 2, size)
-    yield from _followed(jets, (start + end) / 2, end, size)
+    yield from _followed(spline, start, (start + end) / 2, size)
+    yield from _followed(spline, (start + end) / 2, end, size)
 
 
 def _closed(rows: Array, name: str, hint: str) -> Loops:
@@ -184,24 +178,18 @@ def _closed(rows: Array, name: str, hint: str) -> Loops:
 
 
 def _refuse_crossings(controls: Array, weights: Array, name: str, hint: str) -> None:
-    stops = [
-        points_of(controls, weights, np.full(len(weights), s))[0] @ [1, 1j]
-        for s in np.linspace(0, 1, CHORDS + 1)
-    ]
-    starts, steps = np.transpose(stops)[:, :-1], np.diff(np.transpose(stops), axis=1)
+    """Refuse two curves whose chords cross at an angle, anywhere but at the curves' ends."""
+    shares = np.linspace(0, 1, CHORDS + 1)[:, None].repeat(len(weights), axis=1)
+    stops = np.transpose([points_of(controls, weights, s)[0] @ [1, 1j] for s in shares])
+    starts, steps = stops[:, :-1], np.diff(stops, axis=1)
     low, high = controls.min(axis=1), controls.max(axis=1)
     one, other = np.nonzero(np.triu(((low[:, None] <= high) & (low <= high[:, None])).all(axis=2), 1))
     a, da, b, db = starts[one, :, None], steps[one, :, None], starts[other, None], steps[other, None]
     with np.errstate(all="ignore"):
         s, t = ((own.conj() * (b - a)).imag / (db.conj() * da).imag for own in (db, da))
-    s, t = (
-        np.arange(CHORDS)[:, None] + np.where(abs(s - 0.5) <= 0.5, s, np.nan),
-        np.arange(CHORDS) + np.where(abs(t - 0.5) <= 0.5, t, np.nan),
-    )
-    is_oblique = np.abs((db.conj() * da).imag) > GAP * np.abs(da * db)
-    crosses = (
-        is_oblique & (np.abs(s - CHORDS / 2) < CHORDS / 2 - GAP) & (np.abs(t - CHORDS / 2) < CHORDS / 2 - GAP)
-    )
+    crosses = np.abs((db.conj() * da).imag) > GAP * np.abs(da * db)
+    for share, chord in (s, np.arange(CHORDS)[:, None]), (t, np.arange(CHORDS)):
+        crosses &= (abs(share - 0.5) <= 0.5) & (abs(chord + share - CHORDS / 2) < CHORDS / 2 - GAP)
     if crosses.any():
-        point = (a + s % 1 * da)[crosses][0]
+        point = (a + np.where(crosses, s, 0) * da)[crosses][0]
         raise ProblemError(f"Curves in {name} cross near {place(np.array([point.real, point.imag]))}.{hint}")

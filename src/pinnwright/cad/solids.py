@@ -17,13 +17,9 @@ from pinnwright.tables import Sheet
 from pinnwright.tables.files import read_bytes
 
 MESHES, STEPS = ("stl", "obj", "ply"), ("step", "stp")
-UNITS = {"MILLI": (1e-3, "millimetres"), "CENTI": (1e-2, "centimetres"), "MICRO": (1e-6, "micrometres")}
 # Each unit has its length in metres.
-UNITS |= {
-    "": (1.0, "metres"),
-    "INCH": (0.0254, "inches"),
-    "FOOT": (0.3048, "feet"),
-}
+UNITS = {"MILLI": (1e-3, "millimetres"), "CENTI": (1e-2, "centimetres"), "MICRO": (1e-6, "micrometres")}
+UNITS |= {"": (1.0, "metres"), "INCH": (0.0254, "inches"), "FOOT": (0.3048, "feet")}
 SINGLE = 2e-7  # of the largest coordinate: the rounding of single precision, in which these files are written
 GAP = 1e-5  # of the size: the ends of open edges that are nearer are one
 # Facets that turn by an angle θ shrink a radius by θ²/12. A stiffness in torsion changes by four times as much.
@@ -45,9 +41,8 @@ def read_solid(path: Path, tol: float) -> Sheet:
     with reading(path, f"in the format {suffix.upper()}"):
         if suffix in STEPS:
             metres, unit = UNITS[_unit_of(data, name)]
-            surface, faceting = _faceted(
-                data, metres, FACETING_SHARE * float(np.clip(tol, FINEST, ROUGHEST)), name
-            )
+            aim = FACETING_SHARE * float(np.clip(tol, FINEST, ROUGHEST))
+            surface, faceting = _faceted(data, metres, aim, name)
         else:
             surface, _ = _outward(*_welded(_triangles(data, suffix), name), name)
     note = size_note(path, np.array(surface.bounds), unit)
@@ -138,7 +133,7 @@ def _welded(corners: Array, name: str) -> tuple[Array, Array]:
     points = aligned(values[numbers].reshape(-1, 3), SINGLE * np.abs(values).max())
     _, first, faces = np.unique((points + 0.0).view("V24"), return_index=True, return_inverse=True)
     vertices, faces = points[first], _distinct(faces.reshape(-1, 3))
-    if len(loose := np.unique(_unmatched(faces, np.ones(len(faces)), is_directed=False))):
+    if len(loose := np.unique(_open_edges(faces))):
         numbers = np.arange(len(vertices))
         numbers[loose] = loose[joined(vertices[loose], GAP * np.ptp(vertices, axis=0).max())]
         faces = _distinct(numbers[faces])
@@ -155,17 +150,15 @@ def _distinct(faces: Array) -> Array:
 def _edges(faces: Array) -> tuple[Array, Array, Array]:
     """The two ends of each distinct edge; and for each side of each triangle, its edge and which way it runs."""
     starts, ends, count = faces.ravel(), np.roll(faces, -1, axis=1).ravel(), faces.max(initial=0) + 1
-    keys, numbers = np.unique(
-        np.minimum(starts, ends) * count + np.maximum(starts, ends), return_inverse=True
-    )
+    keys = np.minimum(starts, ends) * count + np.maximum(starts, ends)
+    keys, numbers = np.unique(keys, return_inverse=True)
     return np.column_stack(np.divmod(keys, count)), numbers, np.sign(ends - starts)
 
 
-def _unmatched(faces: Array, ways: Array, is_directed: bool) -> Array:
-    """The ends of the edges that an odd number of triangles share, or more run along one way than the other."""
-    ends, numbers, directions = _edges(faces)
-    sums = np.bincount(numbers, np.repeat(ways, 3) * directions, len(ends))
-    return ends[(sums if is_directed else sums % 2) != 0]
+def _open_edges(faces: Array) -> Array:
+    """The ends of the edges that an odd number of triangles share."""
+    ends, numbers, _ = _edges(faces)
+    return ends[np.bincount(numbers) % 2 == 1]
 
 
 def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array]:
@@ -173,20 +166,15 @@ def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array
 
     Inside is where a ray crosses an odd number. Also the angle by which the surface turns at each edge.
     """
-    if len(loose := _unmatched(faces, np.ones(len(faces)), is_directed=False)) or not len(faces):
-        where = (
-            f": {len(loose)} edges are open, one near {place(vertices[loose[0]].mean(axis=0))}"
-            if len(loose)
-            else ""
-        )
+    if len(loose := _open_edges(faces)):
         raise ProblemError(
-            f"The surface in {name} is not closed{where}. Mend it, or export it again as a solid."
+            f"The surface in {name} is not closed: {len(loose)} edges are open, one near "
+            f"{place(vertices[loose[0]].mean(axis=0))}. Mend it, or export it again as a solid."
         )
     size, corners = np.ptp(vertices, axis=0).max(), vertices[faces]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    heights = np.linalg.norm(normals, axis=1) / np.linalg.norm(
-        corners - np.roll(corners, 1, axis=1), axis=2
-    ).max(axis=1)
+    longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
+    heights = np.linalg.norm(normals, axis=1) / longest
     has_area, is_wide = heights > 1e-13 * size, heights > 100 * SINGLE * size
     normals[has_area] /= np.linalg.norm(normals[has_area], axis=1, keepdims=True)
     if not is_wide.any():
@@ -194,7 +182,8 @@ def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array
     whole, middles = Triangles(corners[has_area]), corners.mean(axis=1)
     behind, ahead = (whole.values(middles + way * BESIDE * size * normals) < 0 for way in (-1, 1))
     ways = 1.0 * behind - ahead
-    (ends, numbers, _), wrong = _edges(faces), _unmatched(faces, ways, is_directed=True)
+    ends, numbers, directions = _edges(faces)
+    wrong = ends[np.bincount(numbers, np.repeat(ways, 3) * directions) != 0]  # run along more one way
     beside_slivers = ends[numbers.reshape(-1, 3)[~is_wide]]  # whose sides cannot be told
     if len(wrong := wrong[~np.isin(wrong, beside_slivers).all(axis=1)]):
         raise ProblemError(

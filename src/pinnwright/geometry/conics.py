@@ -44,9 +44,8 @@ def crossing_of(coordinates: Array, weights: Array, value: Array) -> Array:
     first, middle, last = offsets[:, 0].clip(None, 0), weights * offsets[:, 1], offsets[:, 2].clip(0)
     root = np.sqrt(middle**2 - first * last)
     with np.errstate(all="ignore"):
-        return np.nan_to_num(
-            np.where(middle > 0, -first / (middle + root - first), 1 - last / (root - middle + last))
-        )
+        found = np.where(middle > 0, -first / (middle + root - first), 1 - last / (root - middle + last))
+    return np.nan_to_num(found)
 
 
 @dataclass(frozen=True, eq=False)

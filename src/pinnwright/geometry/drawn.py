@@ -79,20 +79,15 @@ class Loops(Drawn):
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array]:
-        return np.array([own.controls for own in self._conics]), np.array(
-            [own.weight for own in self._conics]
-        )
+        controls, weights = zip(*((own.controls, own.weight) for own in self._conics), strict=True)
+        return np.array(controls), np.array(weights)
 
     @cached_property
     def _curves(self) -> list[Curve]:
         start, apex, end = (self._arrays[0] @ [1, 1j]).T
-        is_straight = np.abs(((apex - start) / (end - start)).imag) < STRAIGHT * (
-            1 + np.abs(start / (end - start))
-        )
-        return [
-            Segment(*own.ends) if straight else own
-            for own, straight in zip(self._conics, is_straight, strict=True)
-        ]
+        chord = end - start
+        is_straight = np.abs(((apex - start) / chord).imag) < STRAIGHT * (1 + np.abs(start / chord))
+        return [Segment(*own.ends) if is_straight[i] else own for i, own in enumerate(self._conics)]
 
     def curves(self) -> list[Curve]:
         return self._curves
@@ -107,16 +102,14 @@ class Loops(Drawn):
         """The points at which one curve goes on into another without a corner, and the tangents there."""
         start, apex, end = (self._arrays[0] @ [1, 1j]).T
         following, size = np.abs(end[:, None] - start).argmin(axis=1), np.ptp(self.bounds, axis=0).max()
-        found = []
-        for i in np.flatnonzero(np.abs(np.angle((apex - start)[following] / (end - apex))) < SMOOTH).tolist():
-            one, other = self._curves[i], self._curves[following[i]]
-            if isinstance(one, Conic):
-                is_other = (
-                    np.abs(one.quadric.values(other.point(np.array([0.5, 1.0])))).max() > SAME_CONIC * size
-                )
-            else:
-                is_other = isinstance(other, Conic)
-            found += [i] * bool(is_other)
+
+        def is_new(one: Curve, other: Curve) -> bool:
+            if not isinstance(one, Conic):
+                return isinstance(other, Conic)
+            return np.abs(one.quadric.values(other.point(np.array([0.5, 1.0])))).max() > SAME_CONIC * size
+
+        smooth = np.flatnonzero(np.abs(np.angle((apex - start)[following] / (end - apex))) < SMOOTH)
+        found = [i for i in smooth.tolist() if is_new(self._curves[i], self._curves[following[i]])]
         return self._arrays[0][found, 2], np.diff(self._arrays[0][found, 1:], axis=1)[:, 0]
 
     def _level(self, points: Array) -> Array:

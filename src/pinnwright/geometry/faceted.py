@@ -35,29 +35,20 @@ QUARTERINGS = 2  # of a triangle that a curved surface crosses, before that is t
 def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int) -> Rule:
     """The points come in runs of `count`, each of which lies between two surfaces."""
     width, others = high - low, [own for own in surfaces if not isinstance(own, Triangles)]
-    corners, normals = map(
-        np.concatenate,
-        zip(*(own.within(low, high) for own in surfaces if isinstance(own, Triangles)), strict=True),
-    )
-    axes = _axes(corners, normals, width)
-    across, along, up = axes
+    parts = [own.within(low, high) for own in surfaces if isinstance(own, Triangles)]
+    corners, normals = map(np.concatenate, zip(*parts, strict=True))
+    across, along, up = _axes(corners, normals, width)
     if width[across]:
         places, sharpness = _vertices(corners, normals, low, high)
-        met = [
-            _crossings(own, corners.reshape(-1, 3), np.roll(corners, 1, axis=1).reshape(-1, 3))[1][:, across]
-            for own in others
-        ]
-        met = [np.array([own.min(), own.max()]) for own in met if len(own)]
-        met += [
-            np.array(own.cuts(start, np.where(np.arange(3) == across, high, start), across))
-            for own in others
-            for start in grid(low, np.where(np.arange(3) == across, low, high), 2)
-        ]
+        sides = corners.reshape(-1, 3), np.roll(corners, 1, axis=1).reshape(-1, 3)
+        met = [_crossings(own, *sides)[1][:, across] for own in others]
+        met = [[own.min(), own.max()] for own in met if len(own)]
+        for start in grid(low, np.where(np.arange(3) == across, low, high), 2):
+            met += [own.cuts(start, np.where(np.arange(3) == across, high, start), across) for own in others]
         places = np.concatenate([places[:, across], *met])
         sharpness = np.append(sharpness, np.full(len(places) - len(sharpness), CERTAIN))
-        _, slices, shares = _broken(
-            np.zeros(len(places), int), places, sharpness, 1, low[across], high[across], SLICE_BREAKS, count
-        )
+        on, span = np.zeros(len(places), int), (low[across], high[across])
+        _, slices, shares = _broken(on, places, sharpness, 1, *span, SLICE_BREAKS, count)
         owners, ends, slopes = _segments(corners, normals, across, slices)
     else:
         slices, shares = low[[across]], np.ones(1)
@@ -77,10 +68,8 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
     rows, places, weights = _broken(on, at, sharpness, len(slices), low[along], high[along], most, count)
     feet = np.zeros((len(rows), 3))
     feet[:, across], feet[:, along] = slices[rows], places
-    heights = [
-        _heights(owners, ends[..., along], ends[..., up], rows, places),
-        np.broadcast_to([low[up], high[up]], (len(feet), 2)),
-    ]
+    heights = [_heights(owners, ends[..., along], ends[..., up], rows, places)]
+    heights += [np.broadcast_to([low[up], high[up]], (len(feet), 2))]
     heights += [own.roots(feet, up, low[up], high[up]) for own in others if own.depends_on(up)]
     edges = np.sort(np.maximum(np.fmin(np.hstack(heights), high[up]), low[up]), axis=1)
     line, places, weights = composite_rule(edges, shares[rows] * weights, BESIDE / 10, count)
@@ -88,9 +77,7 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
 
 
 def _axes(corners: Array, normals: Array, width: Array) -> list[int]:
-    """Choose three axes: across the slices, where the surface changes least; along them; and up, which crosses it most
-    squarely.
-    """
+    """Choose the axes across the slices, along them, and up: from where the surface changes least to where most."""
     areas = np.linalg.norm(vector_areas(corners), axis=1)
     return np.argsort(np.where(width > 0, np.sqrt(areas) @ np.abs(normals), -1), kind="stable").tolist()
 
@@ -116,9 +103,8 @@ def _vertices(corners: Array, normals: Array, low: Array, high: Array) -> tuple[
     sums = np.linalg.norm([np.bincount(numbers, angles * np.repeat(own, 3)) for own in normals.T], axis=0)
     sides = (np.minimum(points[first] - low, high - points[first]) < BESIDE).sum(axis=1)
     bends = np.sqrt(8 * (totals - sums).clip(0) / np.pi)
-    return points[first], np.select(
-        [sides > 1, sides == 1], [CERTAIN, bends], np.minimum(np.abs(totals - 2 * np.pi), bends)
-    )
+    defects = np.minimum(np.abs(totals - 2 * np.pi), bends)
+    return points[first], np.select([sides > 1, sides == 1], [CERTAIN, bends], defects)
 
 
 def _segments(corners: Array, normals: Array, axis: int, places: Array) -> tuple[Array, Array, Array]:
@@ -142,9 +128,8 @@ def _kinks(owners: Array, ends: Array, normals: Array, size: float) -> tuple[Arr
     ways = np.where(ends[:, :1, 0] <= ends[:, 1:, 0], [1, -1], [-1, 1]).ravel()
     points, owners = ends.reshape(-1, 2), np.repeat(owners, 2)
     first, numbers = _groups(np.column_stack([owners, points / (SAME * size)]))
-    changes = np.linalg.norm(
-        [np.bincount(numbers, ways * np.repeat(own, 2), len(first)) for own in normals.T], axis=0
-    )
+    sums = [np.bincount(numbers, ways * np.repeat(own, 2), len(first)) for own in normals.T]
+    changes = np.linalg.norm(sums, axis=0)
     steepness = 1 / np.maximum(np.abs(np.repeat(normals[:, 1], 2)[first]), STEEP)
     return owners[first], points[first, 0], np.maximum(changes, np.minimum(changes * steepness, 1.0))
 
@@ -223,9 +208,8 @@ def _parted(corners: Array, normals: Array, other: Surface) -> tuple[Array, Arra
     values = other.values(corners.reshape(-1, 3)).reshape(-1, 3)
     is_cut = (values.min(axis=1) < -BESIDE) & (values.max(axis=1) > BESIDE)
     halves = [kept_part(corners[is_cut], way * values[is_cut]) for way in (1, -1)]
-    return np.concatenate([corners[~is_cut], *(own for own, _ in halves)]), np.concatenate(
-        [normals[~is_cut], *(normals[is_cut][own] for _, own in halves)]
-    )
+    parts = [(corners[~is_cut], normals[~is_cut]), *((half, normals[is_cut][own]) for half, own in halves)]
+    return np.concatenate([own for own, _ in parts]), np.concatenate([own for _, own in parts])
 
 
 @cache
@@ -234,7 +218,5 @@ def _triangle_rule(outward: int, across: int) -> Rule:
     radii, radial = roots_jacobi(outward, 0, 1)
     radii, (steps, weights) = np.repeat((radii + 1) / 2, across), interval_rule(across, False)
     steps = np.tile(steps, outward)
-    return Rule(
-        np.column_stack([1 - radii, radii * (1 - steps), radii * steps]),
-        np.outer(radial / 2, weights).ravel(),
-    )
+    shares = np.column_stack([1 - radii, radii * (1 - steps), radii * steps])
+    return Rule(shares, np.outer(radial / 2, weights).ravel())

@@ -33,10 +33,9 @@ class Implicit(Primitive):
 
     def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         xp = namespace(points)
-        value, *gradient = xp.broadcast_arrays(
-            *self.function(self.origin + self.scale * points), points[:, 0]
-        )
-        return value, xp.stack(gradient[:-1], axis=1) * self.scale
+        user = self.origin + self.scale * points
+        value, *gradient, _ = xp.broadcast_arrays(*self.function(user), points[:, 0])
+        return value, xp.stack(gradient, axis=1) * self.scale
 
     def level(self, points: Array) -> Array:
         value, gradient = self.value_and_gradient(points)

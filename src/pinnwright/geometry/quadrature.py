@@ -50,11 +50,8 @@ def tail_of(estimates: list[float]) -> float:
     At a strong singularity two rules err alike, but the rounds' gains form a geometric series, whose rest this is.
     """
     gains = np.diff(estimates[-4:])
-    if (
-        len(gains) < 3
-        or not (gains[1:] * gains[:-1] > 0).all()
-        or abs(gains[-1]) < SLIGHT * abs(estimates[-1])
-    ):
+    is_series = len(gains) == 3 and (gains[1:] * gains[:-1] > 0).all()
+    if not is_series or abs(gains[-1]) < SLIGHT * abs(estimates[-1]):
         return 0.0
     ratio = min(SLOWEST, *(gains[1:] / gains[:-1]))
     return float(TAIL_SAFETY * abs(gains[-1]) * ratio / (1 - ratio))
@@ -111,9 +108,8 @@ def _quasi_monte_carlo(integrand: Integrand, panels: Panels) -> tuple[Array, flo
 
     volume = panels.size.prod(axis=1)
     share = np.mean(panels.place(np.random.default_rng(0).random((QMC_POINTS, panels.patch.dim))).density > 0)
-    more = (
-        1.0 if clock.is_late() or panels.patch.dim > 3 else np.clip(QMC_SHARE / (share + 1e-9), 1, QMC_MOST)
-    )
+    most = 1 if clock.is_late() or panels.patch.dim > 3 else QMC_MOST
+    more = np.clip(QMC_SHARE / (share + 1e-9), 1, most)
     counts = 2 ** np.ceil(np.log2(np.maximum(more * QMC_POINTS * volume, QMC_IN_A_PANEL))).astype(int)
     panel, rank = numbered(counts)
     estimates = []

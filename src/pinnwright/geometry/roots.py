@@ -61,10 +61,8 @@ def _crossing(function: Callable[[Array], Array], sign: float, low: float, high:
 def roots(function: Callable[[Array], Array], hints: Array = ()) -> list[float]:
     """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
     s, values = _scanned(function, hints)
-    bottoms = [
-        _bottom(function, np.sign(values[i]), s[max(i - 1, 0)], s[min(i + 1, len(s) - 1)])
-        for i in _dips(values)
-    ]
+    around = np.pad(s, 1, "edge")
+    bottoms = [_bottom(function, np.sign(values[i]), around[i], around[i + 2]) for i in _dips(values)]
     if bottoms:
         s = np.union1d(s, bottoms)
         values = function(s)

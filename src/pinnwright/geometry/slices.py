@@ -64,9 +64,8 @@ def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Arr
 def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
     """Return a rule on a box that is a segment along the axis, in pieces between the cuts."""
     edges = np.array([[low[axis], *sorted(cuts), high[axis]]])
-    line, places, weights = composite_rule(
-        edges, np.ones(1), SLIVER * (high[axis] - low[axis]), count, crowded
-    )
+    least = SLIVER * (high[axis] - low[axis])
+    line, places, weights = composite_rule(edges, np.ones(1), least, count, crowded)
     return Rule(placed(low[None][line], axis, places), weights)
 
 

@@ -43,9 +43,8 @@ class Prism(Primitive):
 
     @cached_property
     def _floor(self) -> list[Patch]:
-        return (
-            outline.slabs(self.base.curves()) if isinstance(self.base, Polygon | Loops) else self.base.solid()
-        )
+        is_outline = isinstance(self.base, Polygon | Loops)
+        return outline.slabs(self.base.curves()) if is_outline else self.base.solid()
 
     def faces(self) -> list[Patch]:
         walls = [_drawn_out(patches.along(curve), self.low, self.high) for curve in self.base.curves()]
@@ -108,9 +107,8 @@ class Turned(Primitive):
             return []
         axes = self.matrix * self.part.semi_axes
         (width, _), (lean, height) = np.linalg.cholesky(axes @ axes.T)
-        return [
-            Arc(self.shift + self.matrix @ self.part.centre, np.array([width, height]), shear=lean / width)
-        ]
+        centre = self.shift + self.matrix @ self.part.centre
+        return [Arc(centre, np.array([width, height]), shear=lean / width)]
 
     def faces(self) -> list[Patch]:
         return list(map(self._mapped, self.part.faces()))
@@ -138,10 +136,8 @@ def _reach(part: Primitive, directions: Array) -> Array:
     if isinstance(part, Polygon):
         return (directions @ part.vertices.T).max(axis=1)
     if isinstance(part, Loops):
-        turned = (part.mapped(np.array([own, own[::-1] * [-1, 1]]), np.zeros(2)) for own in directions)
-        return np.array(
-            [own.bounds[1][0] if way.any() else 0.0 for own, way in zip(turned, directions, strict=True)]
-        )
+        turns = [np.array([own, own[::-1] * [-1, 1]]) for own in directions]
+        return np.array([part.mapped(own, np.zeros(2)).bounds[1][0] if own.any() else 0.0 for own in turns])
     if isinstance(part, Turned):
         return directions @ part.shift + _reach(part.part, directions @ part.matrix)
     if isinstance(part, Prism):
@@ -167,9 +163,8 @@ def moved(shape: Shape, matrix: Array, shift: Array, wording: Callable[[Shape], 
     `wording` gives the text of a part so moved.
     """
     if isinstance(shape, Combination):
-        return Combination(
-            shape.operator, *(moved(p, matrix, shift, wording) for p in (shape.left, shape.right))
-        )
+        left, right = (moved(part, matrix, shift, wording) for part in (shape.left, shape.right))
+        return Combination(shape.operator, left, right)
     assert isinstance(shape, Primitive)
     part, names, text = shape, shape.names, wording(shape)
     if isinstance(shape, Drawn):

@@ -197,9 +197,8 @@ class Quadric(Surface):
         if self.is_flat or len(self.origin) != 2:
             return ()
         x, y = self.turning(0), self.turning(1)
-        return tuple(
-            Quadric(x.origin, x.square, x.linear + s * y.linear, x.constant + s * y.constant) for s in (1, -1)
-        )
+        lines = ((x.linear + sign * y.linear, x.constant + sign * y.constant) for sign in (1, -1))
+        return tuple(Quadric(x.origin, x.square, *line) for line in lines)
 
     def turning(self, axis: int) -> Quadric:
         return Quadric(self.origin, 0 * self.square, 2 * self.square[axis], self.linear[axis])

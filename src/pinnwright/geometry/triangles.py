@@ -14,9 +14,7 @@ from pinnwright.geometry.panels import numbered
 from pinnwright.geometry.surfaces import Surface
 
 # The last row is the direction of the rays, which is askew to any face or edge that a designer would draw.
-VIEW = np.linalg.qr(
-    np.array([[0.5377, 0.8622, -0.4336], [1.8339, 0.3188, 0.3426], [-2.2588, -1.3077, 3.5784]])
-)[0].T
+VIEW = np.linalg.qr([[0.5377, 0.8622, -0.4336], [1.8339, 0.3188, 0.3426], [-2.2588, -1.3077, 3.5784]])[0].T
 NEAR = 1e-4  # of the size: up to this distance from the surface, a value is that distance
 FARTHEST = 0.02  # of the size: the largest value
 # Along each side of the table of rays: times the root of the count of triangles, and at most.
@@ -41,18 +39,12 @@ def kept_part(corners: Array, values: Array) -> tuple[Array, Array]:
         return corners[whole], whole
     is_tip = counts[cut] == 1  # and else the corner that is alone on its side is lost
     order = cut[:, None], ((is_kept[cut] == is_tip[:, None]).argmax(axis=1)[:, None] + np.arange(3)) % 3
-    own, at = corners[order], values[order]
-    a, b, c = own.swapaxes(0, 1)
-    ab, ac = (
-        a[:, None] + (own[:, 1:] - a[:, None]) * (at[:, :1] / (at[:, :1] - at[:, 1:]))[..., None]
-    ).swapaxes(0, 1)
-    pieces = [
-        np.stack(each, axis=1)[chosen]
-        for each, chosen in (((a, ab, ac), is_tip), ((ab, b, c), ~is_tip), ((ab, c, ac), ~is_tip))
-    ]
-    return np.concatenate([corners[whole], *pieces]), np.concatenate(
-        [whole, cut[is_tip], cut[~is_tip], cut[~is_tip]]
-    )
+    (a, b, c), (at_a, at_b, at_c) = corners[order].swapaxes(0, 1), values[order].T[..., None]
+    ab, ac = a + (b - a) * (at_a / (at_a - at_b)), a + (c - a) * (at_a / (at_a - at_c))
+    kinds = ((a, ab, ac), is_tip), ((ab, b, c), ~is_tip), ((ab, c, ac), ~is_tip)
+    pieces = [np.stack(each, axis=1)[chosen] for each, chosen in kinds]
+    owners = [cut[chosen] for _, chosen in kinds]
+    return np.concatenate([corners[whole], *pieces]), np.concatenate([whole, *owners])
 
 
 def vector_areas(corners: Array) -> Array:
@@ -90,9 +82,8 @@ class Triangles(Surface):
     def _planes(self) -> Array:
         """(n, 4, 5): each one's plane and those across its sides, as a normal, an offset and the slope along a ray."""
         outward = np.cross(np.roll(self.corners, -1, axis=1) - self.corners, self.normals[:, None])
-        normals = np.concatenate(
-            [self.normals[:, None], outward / np.linalg.norm(outward, axis=2)[..., None]], axis=1
-        )
+        outward /= np.linalg.norm(outward, axis=2, keepdims=True)
+        normals = np.concatenate([self.normals[:, None], outward], axis=1)
         offsets = -(normals * (self.corners[:, [0, 0, 1, 2]] - self.bounds[0])).sum(axis=2)
         return np.dstack([normals, offsets, normals @ VIEW[2]])
 
@@ -104,42 +95,36 @@ class Triangles(Surface):
         side = int(min(BINS[0] * len(seen) ** 0.5 + 8, BINS[1]))
         low, extent = seen.min(axis=(0, 1)) - margin, np.ptp(seen, axis=(0, 1)) + 2 * margin
         seen, margins = (seen - low) * (side / extent), margin * side / extent
-        first, last = (
-            ends(seen[..., 0], axis=1) + way * margins[0] for ends, way in ((np.min, -1), (np.max, 1))
-        )
-        first, last = (own.clip(0, side - 1).astype(int) for own in (first, last))
-        owners, rows = numbered(last - first + 1)
-        rows, least, most = rows + first[owners], np.full(len(rows), np.inf), np.full(len(rows), -np.inf)
-        for i in range(3):
+
+        def spanned(least: Array, most: Array, margin: float) -> tuple[Array, Array]:
+            """Return each interval's number and each bin that it comes near, as pairs."""
+            first, last = np.clip([least - margin, most + margin], 0, side - 1).astype(int)
+            own, rank = numbered((last - first + 1).clip(0))
+            return own, first[own] + rank
+
+        owners, rows = spanned(seen[..., 0].min(axis=1), seen[..., 0].max(axis=1), margins[0])
+        least, most = np.full(len(rows), np.inf), np.full(len(rows), -np.inf)
+        for i in range(3):  # the heights at which each side enters the row, and leaves it
             (x0, y0), (x1, y1) = seen[owners, i].T, seen[owners, i - 1].T
-            left, right = (
-                np.maximum(np.minimum(x0, x1), rows - margins[0]),
-                np.minimum(np.maximum(x0, x1), rows + 1 + margins[0]),
-            )
+            left = np.maximum(np.minimum(x0, x1), rows - margins[0])
+            right = np.minimum(np.maximum(x0, x1), rows + 1 + margins[0])
             for x in (left, right):
-                y = np.where(
-                    left <= right, y0 + (y1 - y0) * ((x - x0) / (x1 - x0 + 1e-300)).clip(0, 1), np.nan
-                )
+                y = y0 + (y1 - y0) * ((x - x0) / (x1 - x0 + 1e-300)).clip(0, 1)
+                y[left > right] = np.nan
                 least, most = np.fmin(least, y), np.fmax(most, y)
-        first, last = (
-            (own + way * margins[1]).clip(0, side - 1).astype(int) for own, way in ((least, -1), (most, 1))
-        )
-        spans, columns = numbered((last - first + 1).clip(0))
-        bins = rows[spans] * side + first[spans] + columns
+        spans, columns = spanned(least, most, margins[1])
+        bins = rows[spans] * side + columns
         starts = np.append(0, np.cumsum(np.bincount(bins, minlength=side**2)))
         return low, extent, side, starts, owners[spans[np.argsort(bins)]]
 
     def values(self, points: Array) -> Array:
         """Negative where a ray crosses an odd number of triangles. Any further coordinate, such as time, is ignored."""
         if len(points) > POINTS:
-            return np.concatenate(
-                [self.values(points[i : i + POINTS]) for i in range(0, len(points), POINTS)]
-            )
+            return np.concatenate(list(map(self.values, np.array_split(points, 1 + len(points) // POINTS))))
         clock.check()
         (low, extent, side, starts, entries), points = self._bins, points[:, :3] - self.bounds[0]
-        row, column = (
-            np.nan_to_num((points @ VIEW[:2].T - low) * (side / extent)).clip(0, side - 1).astype(int).T
-        )
+        seen = np.nan_to_num((points @ VIEW[:2].T - low) * (side / extent))
+        row, column = seen.clip(0, side - 1).astype(int).T
         first = starts[row * side + column]
         point, rank = numbered(starts[row * side + column + 1] - first)
         planes = self._planes[entries[first[point] + rank]]
@@ -158,10 +143,8 @@ class Triangles(Surface):
         places = ((self.corners.mean(axis=1) - self.bounds[0]) * (1023 / self._size)).astype(int)
         codes = sum((places >> bit & 1) @ [1, 2, 4] << 3 * bit for bit in range(10))
         numbers = np.pad(np.argsort(codes), (0, -len(places) % BLOCK), constant_values=-1).reshape(-1, BLOCK)
-        lows, highs = (
-            np.vstack([ends(self.corners, axis=1), np.full(3, way * np.inf)])[numbers]
-            for ends, way in ((np.min, 1), (np.max, -1))
-        )
+        lows = np.vstack([self.corners.min(axis=1), np.full(3, np.inf)])[numbers]
+        highs = np.vstack([self.corners.max(axis=1), np.full(3, -np.inf)])[numbers]
         return numbers, lows, highs, lows.min(axis=1), highs.max(axis=1)
 
     def within(self, low: Array, high: Array) -> tuple[Array, Array]:
@@ -175,23 +158,17 @@ class Triangles(Surface):
         """Two points of a box, on triangles that face each other across empty space; None if there are no such."""
         corners, normals = self.within(low, high)
         size = (high - low).max()
-        some = np.unique(
-            np.round(8 * normals) @ [1, 17, 289]
-            + 5000 * np.round(8 * (normals * corners[:, 0]).sum(axis=1) / size),
-            return_index=True,
-        )[1]
-        some = np.union1d(
-            some[:: 1 + len(some) // GAP_SAMPLES], np.arange(0, len(normals), 1 + len(normals) // GAP_SAMPLES)
-        )
+        offsets = (normals * corners[:, 0]).sum(axis=1) / size
+        planes = np.round(8 * normals) @ [1, 17, 289] + 5000 * np.round(8 * offsets)  # roughly, as one number
+        kinds = np.unique(planes, return_index=True)[1], np.arange(len(normals))
+        some = np.union1d(*(own[:: 1 + len(own) // GAP_SAMPLES] for own in kinds))
         middles, normals = corners[some].mean(axis=1), normals[some]
         ahead = normals @ middles.T - (normals * middles).sum(axis=1)[:, None]
         products = np.where((ahead > BESIDE) & (ahead.T > BESIDE), normals @ normals.T, 1.0)
         if not len(some) or products.min() > (OPPOSED if size > NOTCH else PARALLEL):
             return None
-        one, other = np.unravel_index(
-            (products + 1e-3 * np.linalg.norm(middles[:, None] - middles, axis=2) / size).argmin(),
-            products.shape,
-        )
+        distances = np.linalg.norm(middles[:, None] - middles, axis=2) / size
+        one, other = np.unravel_index((products + 1e-3 * distances).argmin(), products.shape)
         return np.array([middles[one], middles[one] + ahead[one, other] * normals[one]])
 
     @cached_property

@@ -53,9 +53,8 @@ class Antiderivative:
             self._tabulate(np.append(self._ends, ends))
         panels = np.searchsorted(self._ends[1:-1], x)
         starts, ends = self._ends[panels], self._ends[panels + 1]
-        return polynomial.polyval(
-            2 * (x - starts) / (ends - starts) - 1, self._series[:, panels], tensor=False
-        )
+        within = 2 * (x - starts) / (ends - starts) - 1
+        return polynomial.polyval(within, self._series[:, panels], tensor=False)
 
     def _samples(self, x: Array) -> Array:
         return np.broadcast_to(self._program(x.reshape(-1, 1))[0], x.size).reshape(x.shape)
@@ -75,10 +74,8 @@ class Antiderivative:
             middles = (starts + stops)[is_open] / 2
             ends = np.append(ends, middles)
             starts, stops = np.append(starts[is_open], middles), np.append(middles, stops[is_open])
-        self._ends = np.unique(ends)
-        self._series = (
-            _TO_INTEGRAL @ self._on_panels(self._ends[:-1], self._ends[1:]) * np.diff(self._ends) / 2
-        )
+        self._ends = ends = np.unique(ends)
+        self._series = _TO_INTEGRAL @ self._on_panels(ends[:-1], ends[1:]) * np.diff(ends) / 2
         totals, middle = self._series.sum(axis=0), np.searchsorted(self._ends, self._anchor)
         self._series[0, middle + 1 :] += np.cumsum(totals[middle:-1])
         self._series[0, :middle] -= np.cumsum(totals[:middle][::-1])[::-1]

@@ -50,9 +50,8 @@ def with_tests(integrand: Node) -> Node:
 
 def is_a_wave(node: Node) -> bool:
     """Say whether a node is a triangle or a sawtooth wave that is typed as an inverse function of a periodic one."""
-    return (node.op in ("asin", "acos") and node.args[0].op in PHASES) or (
-        node.op == "atan" and node.args[0].op == "tan"
-    )
+    periodic = {"asin": PHASES, "acos": PHASES, "atan": ("tan",)}.get(node.op, ())
+    return any(arg.op in periodic for arg in node.args)
 
 
 def as_a_wave(node: Node, floor: Callable[[Node], Node]) -> Node:

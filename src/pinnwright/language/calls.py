@@ -61,10 +61,6 @@ def mod(scope: Namespace, value: Value, period: Value) -> Value:
     return elementwise(lambda node, own: node - own * _floor_of(scope, node / own), value, period)
 
 
-def _floor(scope: Namespace, value: Value) -> Value:
-    return elementwise(functools.partial(_floor_of, scope), value)
-
-
 def _floor_of(scope: Namespace, node: Node) -> Node:
     """Return a floor that knows the whole numbers that it takes on the domain, so that its jumps can be followed."""
     if node.is_number:
@@ -112,7 +108,8 @@ def _built_in(scope: Namespace, name: str, args: list[Value], named: dict[str, V
         return scope.on_our_axes(shape)
     if name in QUESTIONS:
         return _question(scope, name, args, named)
-    known = ALGEBRA | {"floor": functools.partial(_floor, scope), "mod": functools.partial(mod, scope)}
+    known = ALGEBRA | {"mod": functools.partial(mod, scope)}
+    known["floor"] = lambda value: elementwise(functools.partial(_floor_of, scope), value)
     if scope.space or name not in known:
         known |= scope.require_space().functions
     found = _checked_call(name, known[name], args, named)
@@ -195,8 +192,7 @@ def _shape_or_constant(value: Value) -> Any:
 def _checked_call(
     name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]
 ) -> Value:
-    # A method or a partial is bound to one problem, which the cache would keep alive.
-    signature = _signature(function) if inspect.isfunction(function) else inspect.signature(function)
+    signature = inspect.signature(function)
     try:
         if named and name not in SHAPES:
             raise TypeError("it takes no keywords")
@@ -205,6 +201,3 @@ def _checked_call(
         wanted = ", ".join(signature.parameters).replace("sides", "x=[a, b], ...")
         raise ProblemError(f"{name}({wanted}) was given the wrong arguments: {error}.") from None
     return function(*args, **named)
-
-
-_signature = functools.lru_cache(maxsize=128)(inspect.signature)

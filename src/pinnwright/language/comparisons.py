@@ -35,10 +35,8 @@ def outside_tests(roots: list[Node]) -> list[Node]:
 
 def has_kinks(roots: list[Node]) -> bool:
     """Whether some expression changes its formula with an unknown, or with its integral or its value at a point."""
-    return any(
-        node.op in CHOICES and not node.args[0].ops.isdisjoint({"u", "nonlocal"})
-        for node in nodes.walk(roots)
-    )
+    tests = (node.args[0] for node in nodes.holding(CHOICES, roots) if node.op in CHOICES)
+    return any(test.ops & {"u", "nonlocal"} for test in tests)
 
 
 def picks_a_surface(test: Node) -> bool:

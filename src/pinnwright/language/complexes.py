@@ -63,9 +63,8 @@ def _step(node: Node, args: list[ComplexParts]) -> ComplexParts:
     if op == "^":
         return _power(*args)
     if op in CHOICES and args[0].imag is ZERO:
-        return ComplexParts(
-            *(nodes.choose(op, args[0].real, yes, no) for yes, no in zip(*args[1:], strict=True))
-        )
+        test, yes, no = args
+        return ComplexParts(*(nodes.choose(op, test.real, *pair) for pair in zip(yes, no, strict=True)))
     if op in LINEAR:
         parts = (ZERO if part is ZERO else nodes.rebuilt(node, [part, *node.args[1:]]) for part in args[0])
         return ComplexParts(*parts)

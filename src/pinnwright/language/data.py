@@ -74,13 +74,9 @@ class Data:
         file, layer = given.get("file"), given.get("layer", "")
         is_valid = len(given) == len(args) + len(named) and given.keys() <= set(keys)
         if not (is_valid and isinstance(file, str) and isinstance(layer, str)):
-            example = (
-                "drawing('part.dxf', layer='outline', scale=0.001)"
-                if name == "drawing"
-                else "solid('part.stl', scale=0.001)"
-            )
+            example = "drawing('part.dxf', layer='outline'" if name == "drawing" else "solid('part.stl'"
             raise ProblemError(
-                f"it takes a file's name in quotes, as in {example}. The keywords may be left out."
+                f"it takes a file's name in quotes, as in {example}, scale=0.001). The keywords may be left out."
             )
         scale = constant(scalar(given.get("scale", nodes.ONE)))
         if not 0 < scale < np.inf:

@@ -96,9 +96,8 @@ class Program:
                 else:
                     results[i] = _step(op, [results[j] for j in indices], value, points, given, xp)
                     if i in decided:  # on its cut, an angle has the branch of the side
-                        results[i] = results[i] + 2 * np.pi * xp.round(
-                            (decided[i] - results[i]).real / (2 * np.pi)
-                        )
+                        turns = xp.round((decided[i] - results[i]).real / (2 * np.pi))
+                        results[i] = results[i] + 2 * np.pi * turns
                 for j in expiring:
                     results[j] = None
         return [results[i] for i in self.outputs]
@@ -163,11 +162,8 @@ def _with_complex_step(op: str, args: list[Array], value: Any, points: Array) ->
         slopes = [_step(op, real, (value[0], (i,)), points, None, np) for i in range(len(args))]
     else:
         return found
-    changes = (
-        np.where(np.isfinite(slope), slope, 0.0) * np.imag(own)
-        for slope, own in zip(slopes, args, strict=True)
-    )
-    return found + 1j * sum(changes)
+    finite = (np.where(np.isfinite(slope), slope, 0.0) for slope in slopes)
+    return found + 1j * sum(slope * np.imag(own) for slope, own in zip(finite, args, strict=True))
 
 
 def _at_each_point(args: list[Array], points: Array, xp: Any) -> list[Array]:

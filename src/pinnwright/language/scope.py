@@ -123,7 +123,7 @@ class Scope(Namespace):
             case "name":
                 return self.lookup(syntax.value)
             case "minus":
-                return _negated(*parts)
+                return elementwise(Node.__neg__, *parts)
             case "not":
                 return nodes.logic("not", [self._test(*parts)])
             case "power":
@@ -137,9 +137,9 @@ class Scope(Namespace):
         return self._chain(parts, syntax.value)
 
     def _test(self, value: Value) -> Node:
-        return (
-            surface_test(value, self.require_space()) if isinstance(value, Shape) else functions.test(value)
-        )
+        if isinstance(value, Shape):
+            return surface_test(value, self.require_space())
+        return functions.test(value)
 
     def _list(self, values: list[Value], may_be_vector: bool) -> Value:
         items = list(map(functions.numeric, values))
@@ -185,7 +185,7 @@ class Scope(Namespace):
         if sign in ("or", "|"):
             return nodes.logic("or", map(self._test, values))
         if sign in ("+", "-"):
-            return _sum(values, signs)
+            return elementwise(functools.partial(_sum, signs), *values)
         return self._product(values, signs)
 
     def _product(self, values: list[Value], signs: list[str]) -> Value:
@@ -217,28 +217,18 @@ class Scope(Namespace):
         if len(parts) != 2 or keywords or parts[1].kind != "name":
             raise ProblemError("it takes a question and a name, as in sensitivity(u(0.5), k).")
         question, name = parts
-        if (
-            "sensitivity" in (own := scalar(self._walk(question))).ops
-            or not scalar(self._walk(name)).is_number
-        ):
+        own = scalar(self._walk(question))
+        if "sensitivity" in own.ops or not scalar(self._walk(name)).is_number:
             raise ProblemError("a sensitivity is of a plain question, to a number in [let].")
-        if not is_complex(own):
-            return make("sensitivity", value=(question.text, name.value))
-        real, imaginary = (
-            make("sensitivity", value=(f"{part}({question.text})", name.value)) for part in ("real", "imag")
-        )
-        return real + imaginary * IMAGINARY
+        texts = [f"real({question.text})", f"imag({question.text})"] if is_complex(own) else [question.text]
+        real, *imaginary = (make("sensitivity", value=(text, name.value)) for text in texts)
+        return real + nodes.add(imaginary) * IMAGINARY
 
 
-def _negated(value: Value) -> Value:
-    return elementwise(Node.__neg__, value)
-
-
-def _sum(values: list[Value], signs: list[str]) -> Value:
-    others = [
-        _negated(value) if sign == "-" else value for sign, value in zip(signs, values[1:], strict=True)
-    ]
-    return elementwise(lambda *terms: nodes.add(terms), values[0], *others)
+def _sum(signs: list[str], first: Node, *others: Node) -> Node:
+    return nodes.add(
+        [first, *(-term if sign == "-" else term for sign, term in zip(signs, others, strict=True))]
+    )
 
 
 def _comparison(sides: list[Value], signs: list[str]) -> Value:

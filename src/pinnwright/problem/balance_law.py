@@ -9,14 +9,9 @@ from functools import cached_property
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
 from pinnwright.language.calculus import MARK, coefficient_of, derivative, variations, with_unknowns
-from pinnwright.language.nodes import ONE, Node, Partial
+from pinnwright.language.nodes import ONE, ZERO, Node, Partial
+from pinnwright.problem import degenerate
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.degenerate import (
-    continued,
-    continued_below_zero,
-    with_signed_roots,
-    without_flux_at_rest,
-)
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter, has_pole
 from pinnwright.problem.law import (
@@ -26,8 +21,7 @@ from pinnwright.problem.law import (
     Law,
     SheetSource,
     of_motion,
-    with_integrated_capacities,
-    with_typed_storage,
+    with_storage,
     without_stored,
 )
 from pinnwright.problem.matching import Matcher
@@ -66,49 +60,41 @@ class BalanceLaws:
         `velocities` are the rates that are auxiliary unknowns, which come first among those.
         """
         splitter = Splitter(problem, velocities)
-        laws = [
-            with_integrated_capacities(with_typed_storage(law).mapped(continued))
-            for law in splitter.split_all(equations)
-        ]
+        laws = [with_storage(law, degenerate.continued) for law in splitter.split_all(equations)]
         auxiliary = list(map(without_stored, splitter.auxiliary))
         matcher = Matcher(problem, laws, with_auxiliary(state, auxiliary))
         matched = matcher.matching(splitter.owners)
         orders = tuple(max(0, matcher.order(e, j)) for j, e in enumerate(matched))
-        laws = [
-            laws[e].mapped(nodes.number(sign).__mul__)
-            for e, sign in zip(matched, matcher.signs(matched, splitter.signs), strict=True)
-        ]
+        signs = map(nodes.number, matcher.signs(matched, splitter.signs))
+        laws = [laws[e].mapped(sign.__mul__) for e, sign in zip(matched, signs, strict=True)]
         positive = list[tuple[Node, Condition | None]]()
 
         def with_roots(node: Node, condition: Condition | None = None) -> Node:
-            node, bases = with_signed_roots(node)
+            node, bases = degenerate.with_signed_roots(node)
             positive.extend((base, condition) for base in bases)
             return node
 
         laws = [law.mapped(with_roots) for law in laws]
         for j in range(problem.setting.count):
-            before, laws = laws, continued_below_zero(laws, j, matcher.sampled)
+            before, laws = laws, degenerate.continued_below_zero(laws, j, matcher.sampled)
             positive += [(nodes.unknown((), j), None)] * (laws != before)
             if laws[j].capacity(j):
-                laws[j] = laws[j]._replace(flux=tuple(map(without_flux_at_rest, laws[j].flux)))
-        conditions = tuple(
-            replace(own, node=with_roots(continued(splitter.reduced(own.form.smooth)), own))
-            for own in problem.conditions
-        )
+                laws[j] = laws[j]._replace(flux=tuple(map(degenerate.without_flux_at_rest, laws[j].flux)))
         # The end of an interval is one point, at which a contact simply switches.
-        if problem.setting.dim > 1 and max(orders) <= 2:
-            conditions = tuple(
-                replace(own, node=with_contact(own.node)) if own.place in ("boundary", "elsewhere") else own
-                for own in conditions
+        takes_contacts, conditions = problem.setting.dim > 1 and max(orders) <= 2, list[Condition]()
+        for own in problem.conditions:
+            node = with_roots(degenerate.continued(splitter.reduced(own.form.smooth)), own)
+            conditions.append(
+                replace(own, node=with_contact(node) if takes_contacts and own.is_on_walls else node)
             )
         multipliers = [j for j, own in enumerate(problem.structure.is_multiplier) if own]
-        conditions += tuple(own for j in multipliers for own in _where_held(j, laws[j], orders, conditions))
+        conditions += [own for j in multipliers for own in _where_held(j, laws[j], orders, conditions)]
         return BalanceLaws(
             problem,
             tuple(laws),
             orders,
             tuple(auxiliary),
-            conditions,
+            tuple(conditions),
             splitter.reductions,
             tuple(splitter.doubts),
             tuple(dict.fromkeys(positive)),
@@ -191,7 +177,7 @@ class BalanceLaws:
         """What those laws store also diffuses, by the parameter VISCOSITY. As it vanishes, the right shocks remain."""
         laws = [_conservative(self.laws[0])] if self.count == 1 else list(self.laws)
         for e in self._carried:
-            capacities = [laws[e].capacity(j) or nodes.ZERO for j in range(self.count)]
+            capacities = [laws[e].capacity(j) or ZERO for j in range(self.count)]
             flux = (
                 own + VISCOSITY * nodes.add(c * nodes.unknown((axis,), j) for j, c in enumerate(capacities))
                 for axis, own in enumerate(laws[e].flux)
@@ -280,7 +266,7 @@ def _where_held(j: int, law: Law, orders: Sequence[int], conditions: Sequence[Co
     node = law.source - nodes.add(derivative(flux, axis) for axis, flux in enumerate(law.flux))
     if not any(orders[k] == 2 and len(axes) == 1 for k, axes in variations(node)):
         return []
-    on_walls = (own for own in conditions if own.place in ("boundary", "elsewhere"))
+    on_walls = (own for own in conditions if own.is_on_walls)
     return [replace(own, node=node) for own in on_walls if list(variations(own.node)) == [Partial(j, ())]]
 
 

@@ -240,9 +240,8 @@ def _note_a_plain_radius(problem: Statement) -> None:
     setting, equations, notes = problem.setting, problem.equations, problem.notes
     if "r" not in setting.names or setting.spec.axisymmetric or setting.space_dim > 2:
         return
-    is_flat = all(
-        is_stepwise(slope) or slope.degree for form in equations for slope in form.jacobian.values()
-    )
+    slopes = (slope for form in equations for slope in form.jacobian.values())
+    is_flat = all(is_stepwise(slope) or slope.degree for slope in slopes)
     if is_flat and names_used(setting.spec, setting.spec.equations) & {"div", "laplace"}:
         notes.append(
             "`r` is taken as a straight coordinate, as across a flat slab. For a pipe, a wire or any other solid of "

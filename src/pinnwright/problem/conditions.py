@@ -56,6 +56,10 @@ class Condition:
         return Form(self.node, self.text, self.frame)
 
     @property
+    def is_on_walls(self) -> bool:
+        return self.place in ("boundary", "elsewhere")
+
+    @property
     def axis(self) -> int:
         """Return the axis of a periodic condition."""
         return int(self.location[0])
@@ -93,13 +97,14 @@ class Selection:
                 signs[level][across] = strict[level][across]
         return holds(self.test, signs, strict)
 
-    def _levels_at(self, places: list[Array], normals: Array) -> list[Array]:
-        """Return each level at several sets of unit points, as (sets, n)."""
+    def _levels_at(self, places: list[Array], normals: Array) -> Array:
+        """Return each level at several sets of unit points, as (levels, sets, n)."""
+
+        def normal(_: str, axis: int) -> Array:
+            return np.tile(self.frame.user_normals(normals)[0][:, axis], len(places))
+
         around = self.frame.to_user(np.hstack([own.T for own in places]).T)
-        found = self._program(
-            around, lambda _, axis: np.tile(self.frame.user_normals(normals)[0][:, axis], len(places))
-        )
-        return [np.broadcast_to(own, len(around)).reshape(len(places), -1) for own in found]
+        return self._program.table(around, normal).reshape(len(self.levels), len(places), -1)
 
     def _rounding(self, level: Node) -> float:
         """Return how far a level may be from zero on its own wall, as a share of that step."""
@@ -126,7 +131,7 @@ def _completed(condition: Condition, setting: Setting) -> Condition:
         )
     place = "initial" if condition.place == "initial" else "boundary"
     node, cores = spread(condition.node, condition.text, setting, place)
-    if condition.place in ("boundary", "elsewhere") and not setting.is_ordinary:
+    if condition.is_on_walls and not setting.is_ordinary:
         node = true_on_walls(node, setting)
     if condition.place == "inner":
         node = true_on_surfaces(node, setting)
@@ -257,29 +262,23 @@ class Boundary:
         """(conditions, n): where each holds."""
         covered = np.zeros((len(self.conditions), len(points)), bool)
         selected = functools.cache(lambda test: self._selections[test](points, normals))
-        rest = np.array([condition.place == "elsewhere" for condition in self.conditions], bool)
-        for i, condition in enumerate(self.conditions):
+        for i, condition in sorted(enumerate(self.conditions), key=lambda own: own[1].place == "elsewhere"):
             if condition.place == "periodic":
                 axis = condition.axis
                 covered[i] = (np.abs(normals[:, axis]) > ALONG_AXIS) & (np.abs(points[:, axis]) > 1 - NEAR)
-            elif not rest[i]:
+            elif condition.place == "elsewhere":
+                covered[i] = ~covered[[self._gives_way(condition, own) for own in self.conditions]].any(
+                    axis=0
+                )
+            else:
                 covered[i] = selected(condition.test)
-        for i in np.argsort(rest, kind="stable").tolist():
-            if rest[i]:
-                covered[i] = ~covered[~rest & self._rivals(self.conditions[i])].any(axis=0)
-            covered[i] &= ~selected(self.conditions[i].spared)
+            covered[i] &= ~selected(condition.spared)
         return covered
 
-    def _rivals(self, condition: Condition) -> Array:
-        if not self.overlap:
-            return np.full(len(self.conditions), True)
-        own = self._named[condition.text]
-        return np.array(
-            [
-                c.place == "periodic" or (c.test is not TRUE and bool(own & self._named[c.text]))
-                for c in self.conditions
-            ]
-        )
+    def _gives_way(self, rest: Condition, other: Condition) -> bool:
+        if other.place != "boundary" or not self.overlap:
+            return other.place != "elsewhere"
+        return other.test is not TRUE and bool(self._named[rest.text] & self._named[other.text])
 
     @functools.cached_property
     def _named(self) -> dict[str, set[int]]:

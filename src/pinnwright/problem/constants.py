@@ -138,9 +138,8 @@ def _pinned(
         point = setting.frame.to_user(deepest[i * PIN_STRIDE % len(inside)])
         place = ", ".join(map(repr, point.tolist()))
         name = f"{LEVEL}{i}"
-        spec = replace(
-            spec, let=spec.let | {name: 1.0}, conditions=(*spec.conditions, f"{unknown}({place}) = {name}")
-        )
+        pin = f"{unknown}({place}) = {name}"
+        spec = replace(spec, let=spec.let | {name: 1.0}, conditions=(*spec.conditions, pin))
         starts = starts | {name: 1.0}
     return spec, starts
 
@@ -148,9 +147,8 @@ def _pinned(
 def _refuse_idle(spec: Spec, stated: Spec, extra: list[str]) -> None:
     ends = [end for end in spec.time or () if isinstance(end, str)]
     quantities = [measured["quantity"] for measured in stated.measured]
-    used = names_used(
-        spec, [*spec.equations, *spec.conditions, *extra, *quantities, *ends, spec.domain or "0"]
-    )
+    texts = [*spec.equations, *spec.conditions, *extra, *quantities, *ends, spec.domain or "0"]
+    used = names_used(spec, texts)
     for name in stated.find:
         if name not in used:
             kind = "function" if isinstance(stated.find[name], dict) else "constant"
@@ -167,29 +165,24 @@ def request_for(measured: Mapping[str, Any]) -> Request:
 
 def read_readings(measured: Mapping[str, Any], setting: Setting, find: Mapping[str, Any]) -> Readings:
     """Read one entry of [[measured]]."""
-    functions = [name for name, own in find.items() if isinstance(own, dict)]
-    fixed = {
-        name: setting.scope.converted(str(own), constant) for name, own in measured.get("at", {}).items()
-    }
+    functions = {name for name, own in find.items() if isinstance(own, dict)}
+    at = measured.get("at", {})
+    fixed = {name: setting.scope.converted(str(own), constant) for name, own in at.items()}
     for name in fixed.keys() - set(setting.names):
         raise ProblemError(
             f"`at` gives {quote(name)}, and the coordinates are {quote(', '.join(setting.names))}."
         )
     names = [name for name in setting.names if name not in fixed]
     given, values, source = (_from_file if "file" in measured else _as_given)(measured, setting, names)
-    columns = dict(zip(names, given.T, strict=True)) | {
-        name: np.full(len(values), own) for name, own in fixed.items()
-    }
-    points = np.column_stack([columns[name] for name in setting.names])
+    columns = fixed | dict(zip(names, given.T, strict=True))
+    points = np.column_stack([np.broadcast_to(columns[name], len(values)) for name in setting.names])
     unit = setting.wrapped(setting.frame.to_unit(points))
     if len(outside := np.flatnonzero(~setting.contains(unit))):
         raise ProblemError(
             f"Reading {outside[0] + 1} of {source}, at {setting.describe(unit[outside[0]])}, is outside the domain."
         )
     readings = Readings(measured["quantity"], points, values, measured.get("noise"))
-    if not readings.node(setting).degree and names_used(setting.spec, [readings.quantity]).isdisjoint(
-        functions
-    ):
+    if not (readings.node(setting).degree or names_used(setting.spec, [readings.quantity]) & functions):
         raise ProblemError(NOT_MEASURABLE.format(quote(readings.quantity), setting.spec.unknowns[0]))
     return readings
 
@@ -213,10 +206,9 @@ def _from_file(measured: Mapping[str, Any], setting: Setting, names: list[str]) 
 
 
 def _has_column(file: str, name: str, setting: Setting) -> bool:
+    request = Request(file, ((name,),), time_unit="", unknowns=setting.spec.unknowns)
     with contextlib.suppress(ProblemError):
-        return bool(
-            setting.scope.read(Request(file, ((name,),), time_unit="", unknowns=setting.spec.unknowns))
-        )
+        return bool(setting.scope.read(request))
     return False
 
 

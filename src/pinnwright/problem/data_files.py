@@ -39,16 +39,14 @@ class Files:
         for request in dict.fromkeys(_named_columns(spec, files)):
             sheets[request] = read_sheet(files.folder / request.file, request)
         starts = [(sheet.start, sheet.source) for sheet in sheets.values() if sheet.start]
-        for start, source in sorted(
-            starts, key=lambda own: own[0].when.replace(tzinfo=own[0].when.tzinfo or UTC)
-        ):
+        starts.sort(key=lambda own: own[0].when.replace(tzinfo=own[0].when.tzinfo or UTC))
+        for start, source in starts:
             files.origins.setdefault(start.has_day, (start, f"the first row of {quote(source)}"))
         if spec.origin is not None:
             origin = _stated_origin(spec.origin, [moment for moment, _ in files.origins.values()])
             files.origins[origin.has_day] = origin, "the problem's `origin`"
-        files.sheets.update(
-            {request: files._from_origin(sheet, request) for request, sheet in sheets.items()}
-        )
+        for request, sheet in sheets.items():
+            files.sheets[request] = files._from_origin(sheet, request)
         return files
 
     def __call__(self, request: Request) -> Sheet:

@@ -102,9 +102,8 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
 
     def with_odd_uptakes(source: Node) -> Node:
         uptakes = (own for own in nodes.occurrences("*", [source]) if leaf in own.args)
-        return nodes.substitute(
-            source, {own: nodes.multiply(map(with_even_divisor, own.args)) for own in uptakes}
-        )
+        changes = {own: nodes.multiply(map(with_even_divisor, own.args)) for own in uptakes}
+        return nodes.substitute(source, changes)
 
     found = [law._replace(source=with_odd_uptakes(law.source)) for law in laws]
     found = [law.mapped(lambda root: nodes.rewritten(root, "^", odd_root)) for law in found]

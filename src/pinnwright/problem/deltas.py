@@ -116,13 +116,9 @@ class _DeltaReader:
     def _zero_of(self, level: Node) -> tuple[int, float, float]:
         """Its one axis, where it vanishes, and the size of its slope."""
         axis = level.sole_axis
-        is_straight = axis is not None and level.ops.isdisjoint({*MAY_JUMP, "perturbation"})
-        if (
-            axis is None
-            or not is_straight
-            or not (slope := derivative(level, axis)).is_number
-            or not slope.value
-        ):
+        is_smooth = axis is not None and level.ops.isdisjoint({*MAY_JUMP, "perturbation"})
+        slope = derivative(level, axis or 0) if is_smooth else ZERO
+        if axis is None or slope is ZERO or not slope.is_number:
             self.refuse(
                 "here each `delta` takes one coordinate less a number, as in delta(x - 1)*delta(y - 2). For a source "
                 "that moves or is curved, write a narrow Gaussian."
@@ -143,9 +139,8 @@ class _DeltaReader:
         for step in nodes.treads_of(floor):
             axis, zero, _ = self._zero_of(own := nodes.substitute(level, {floor: nodes.number(step)}))
             before, after = values(floor, zero + beside) == step
-            if self.setting.first_time <= (zero - frame.origin[axis]) / frame.scale[axis] < 1 and (
-                before or after
-            ):
+            is_in_span = self.setting.first_time <= (zero - frame.origin[axis]) / frame.scale[axis] < 1
+            if is_in_span and (before or after):
                 starts.append(zero)
                 slopes.add(derivative(own, axis).value)
                 is_late |= not after
@@ -154,31 +149,24 @@ class _DeltaReader:
         if is_late:  # The zeros end their steps, which must last a little longer.
             time = coordinate(self.setting.dim - 1)
             delayed = nodes.substitute(floor, {time: time - 2 * beside[1, 0]})
-            level = nodes.substitute(
-                level, {floor: nodes.floor(delayed.args[0], (floor.value[0] - 1, floor.value[1]))}
-            )
+            treads = floor.value[0] - 1, floor.value[1]
+            level = nodes.substitute(level, {floor: nodes.floor(delayed.args[0], treads)})
         return level, starts, slopes.pop() if slopes else 1.0
 
     def _at_its_moments(self, strength: Node, starts: list[float]) -> Node:
         """Decide each test whose edge is an impulse's moment as it is at that moment, and not just after it."""
         time, span = self.setting.dim - 1, abs(self.setting.frame.scale[-1])
-        tests = [
-            own for own in nodes.walk([strength]) if own.op in nodes.COMPARISONS and own.free == 1 << time
-        ]
-        tests = [own for own in tests if not (own.degree or own.ops & {"call", "nonlocal"})]
+        tests = [own for own in nodes.holding(set(nodes.COMPARISONS), [strength]) if own.sole_axis == time]
+        tests = [own for own in tests if own.op in nodes.COMPARISONS and not own.ops & {"call", "nonlocal"}]
         reach, found = min(AROUND * span, np.diff(np.sort(starts)).min(initial=np.inf) / 3), strength
         for start in starts if tests else ():
             moments = np.outer([start, start + INSTANT * span], np.ones(self.setting.dim))
-            levels = (values(own.args[0], moments) for own in tests)
-            edges = [
-                own for own, (at, after) in zip(tests, levels, strict=True) if abs(at) < ON_EDGE * abs(after)
-            ]
-            if edges:
+            sizes = {own: np.abs(values(own.args[0], moments)) for own in tests}
+            if edges := [own for own, (at, after) in sizes.items() if at < ON_EDGE * after]:
                 truths = {own: compare(own.op, ZERO) for own in edges}
                 is_near = [compare("<", (coordinate(time) - start) * way - reach) for way in (1, -1)]
-                found = choose(
-                    "where", nodes.logic("and", is_near), nodes.substitute(strength, truths), found
-                )
+                decided = nodes.substitute(strength, truths)
+                found = choose("where", nodes.logic("and", is_near), decided, found)
         return found
 
     def _impulses(self, strength: Node, level: Node, is_a_jump: bool) -> Node:
@@ -197,9 +185,8 @@ class _DeltaReader:
         during = nodes.logic("and", [has_begun, compare("<", share - 1)])
         # The integral of either is 1. The second has no first moment about the start.
         profile = ONE if is_a_jump else share * -6 + 4
-        return self._at_its_moments(strength, starts) * choose(
-            "where", during, profile / abs(length * slope), ZERO
-        )
+        kernel = choose("where", during, profile / abs(length * slope), ZERO)
+        return self._at_its_moments(strength, starts) * kernel
 
     def _sheet(self, strength: Node, level: Node) -> Node:
         """delta(φ) is the jump of a step along grad(φ), over the square of that.
@@ -250,9 +237,8 @@ class _DeltaReader:
         if on_axis:
             strength = strength * self._round_the_axis(strength, core)
             dim += 1
-        square = nodes.add(
-            ((coordinate(axis) - at) / radius) ** 2 for axis, at in zip(axes, centre, strict=True)
-        )
+        offsets = (coordinate(axis) - at for axis, at in zip(axes, centre, strict=True))
+        square = nodes.add((offset / radius) ** 2 for offset in offsets)
         if is_release:
             return strength * (-square + 1 + dim / 2) * nodes.function("exp", -square) / math.pi ** (dim / 2)
         a, b, c = _profile(dim)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -190,10 +189,8 @@ class Equation:
         first = [np.zeros_like(points) for _ in sides]
         zeroth, known = np.zeros((2, 2, len(points)))
         for axis, coefficient, flux in self.fluxes:
-            factors = [
-                coefficient(frame.to_user(points), None, frame.to_user(s))[0] * normals[:, axis]
-                for s in sides
-            ]
+            users = frame.to_user(points)
+            factors = [coefficient(users, None, frame.to_user(side))[0] * normals[:, axis] for side in sides]
             mean = (factors[0] + factors[1]) / 2
             for i, side in enumerate(sides):
                 rows, target = flux.user_rows(points, side=side)
@@ -202,10 +199,9 @@ class Equation:
                 zeroth[i] += 0 if rows.zeroth is None else mean * rows.zeroth
                 known[i] -= mean * target
         slope = (rest[0] + rest[1])[:, None] / 2 * normals
-        both = [frame.unit_rows(Rows(points, zeroth[i], first[i] + slope)) for i in range(2)]
-        return [
-            (rows if zeroth[i].any() else replace(rows, zeroth=None), known[i]) for i, rows in enumerate(both)
-        ]
+        levels = [own if own.any() else None for own in zeroth]
+        both = [frame.unit_rows(Rows(points, levels[i], first[i] + slope)) for i in range(2)]
+        return list(zip(both, known, strict=True))
 
 
 def checked_leaves(root: Node, text: str, setting: Setting) -> Node:
@@ -230,9 +226,7 @@ def _fault(term: Nonlocal, setting: Setting) -> str:
         return f"{what} is allowed here with up to three coordinates of space, and not on a sphere."
     if any(len(own.value.axes) > 1 or dim in own.value.axes for own in nodes.occurrences("u", [inner])):
         return f"{what} may hold the unknowns and their slopes in space, but no other derivative."
-    if not inner.ops.isdisjoint({"dirac", "jump"}) or (
-        "normal" in inner.ops and term.kind != "boundary_integral"
-    ):
+    if inner.ops & {"dirac", "jump"} or ("normal" in inner.ops and term.kind != "boundary_integral"):
         return f"`delta`, `jump` and `normal` are not allowed in {what}."
     tests = [own.args[0] for own in nodes.occurrences("where", [inner])]
     is_moving = (own.degree or (own.depends_on(dim) and own.free != 1 << dim) for own in levels_of(tests))

@@ -92,9 +92,8 @@ class Evolution:
     def in_space(self, node: Node) -> Node:
         """Put the parameter TIME in place of the coordinate, and rates in place of the derivatives along it."""
         node = with_integrands(node, self.in_space)
-        node = nodes.rewritten(
-            node, "derivative", lambda own: expanded(own) if own.value == self.time else own
-        )
+        in_time = (part for part in nodes.occurrences("derivative", [node]) if part.value == self.time)
+        node = nodes.substitute(node, {part: expanded(part) for part in in_time})
         scale = float(self.frame.scale[-1])
         changes = {nodes.coordinate(self.time): TIME * scale + float(self.frame.origin[-1])}
         for leaf in nodes.occurrences("u", [node]):
@@ -110,15 +109,12 @@ class Evolution:
         tests = tuple(frozen(own.test, self.frame, time) for own in conditions)
         if tests not in self._laws:
             frame = self.frame.without_time()
-            section = problem.with_conditions(
-                [
-                    replace(own, node=self.in_space(own.form.smooth), test=test, frame=frame)
-                    for own, test in zip(conditions, tests, strict=True)
-                ]
-            )
-            section.setting = replace(
-                problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame
-            )
+            conditions = [
+                replace(own, node=self.in_space(own.form.smooth), test=test, frame=frame)
+                for own, test in zip(conditions, tests, strict=True)
+            ]
+            section, spec = problem.with_conditions(conditions), replace(problem.setting.spec, time=None)
+            section.setting = replace(problem.setting, spec=spec, frame=frame)
             laws = BalanceLaws.of(section, self._marked, self._general, self.velocities)
             self._laws[tests] = laws.viscous() if laws.may_form_shocks else laws
         return self._laws[tests]

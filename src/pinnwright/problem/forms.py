@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -59,9 +60,8 @@ def divisors_in_force(roots: Sequence[Node]) -> list[Node]:
         needs = [TRUE, test, logic("not", [test])] if test else [TRUE] * len(node.args)
         for arg, need in zip(node.args, needs, strict=True):
             in_force[arg] = logic("or", [in_force.get(arg, FALSE), logic("and", [in_force[node], need])])
-    return list(
-        dict.fromkeys(nodes.choose("where", in_force[own], own.args[0], ZERO) for own in _quotients(roots))
-    )
+    found = (nodes.choose("where", in_force[own], own.args[0], ZERO) for own in _quotients(roots))
+    return list(dict.fromkeys(found))
 
 
 class Term(NamedTuple):
@@ -121,9 +121,8 @@ class Form:
             elif node.op in VANISHING:  # Its arguments stay, since a table may end.
                 own = node + ANY_VALUE * bool(node.free)
             changes[node] = own
-        return (
-            self if changes[self.smooth] is self.smooth else Form(changes[self.smooth], self.text, self.frame)
-        )
+        spread = changes[self.smooth]
+        return self if spread is self.smooth else Form(spread, self.text, self.frame)
 
     @cached_property
     def samples(self) -> Samples | None:
@@ -165,9 +164,7 @@ class Form:
         if not self.is_linear:
             assert state is not None
             slopes = [np.where(np.isfinite(value), value, 0.0) for value in slopes]  # as at the tip of a cone
-            target = target + sum(
-                value * state(partial) for partial, value in zip(self.jacobian, slopes, strict=True)
-            )
+            target = target + sum(map(operator.mul, slopes, map(state, self.jacobian)))
         terms = [Term(*partial, value) for partial, value in zip(self.jacobian, slopes, strict=True)]
         return terms, np.broadcast_to(target, len(points))
 
@@ -247,7 +244,6 @@ def linearised_node(form: Form, state: Sequence[Node]) -> Node:
         terms.append(nodes.substitute(coefficient, at_state) * (leaf - at_state[leaf]))
     for delta, coefficient in coefficients_of("delta", form.node).items():
         flux = linearised_node(Form(delta.args[0], form.text, form.frame), state)
-        terms.append(
-            with_unknowns(smooth_part(coefficient), state) * nodes.make("delta", [flux], delta.value)
-        )
+        factor = with_unknowns(smooth_part(coefficient), state)
+        terms.append(factor * nodes.make("delta", [flux], delta.value))
     return nodes.add(terms)

@@ -63,16 +63,14 @@ class Witnesses(NamedTuple):
 
 def witnesses_of(roots: Sequence[Node], setting: Setting, last_time: float) -> Iterator[Witnesses]:
     """Points in the narrow features of some expressions, during the unit times from 0 to `last_time`."""
-    low, high = setting.unit_box
+    low, high = box = setting.unit_box
     high[setting.space_dim :] = last_time
     for node in outside_tests(list(roots)):
         is_used = np.array([node.depends_on(axis) for axis in range(setting.dim)]) & (high > low)
         if node.op == "call":
             yield from outliers(node, setting.frame)
         elif may_be_sharp(node) and 0 < is_used.sum() <= MOST_AXES:
-            lows, highs, is_complete = resolving_boxes(
-                node, setting.frame, np.array([low, high]), WITNESS_TOL
-            )
+            lows, highs, is_complete = resolving_boxes(node, setting.frame, box, WITNESS_TOL)
             some = slice(None, None, 1 + len(lows) // (5 * MOST_WITNESSES))
             points = _middles_and_tops(node, setting.frame, lows[some], highs[some])
             yield Witnesses(np.where(is_used, points, np.nan), is_complete)
@@ -141,10 +139,8 @@ def hidden_in(
     axes = [axis for axis in range(starts.shape[1]) if function.depends_on(axis)]
     program, owners, largest = Program.of([function]), np.arange(len(starts)), size.max(initial=0.0)
     is_quotient = function.exponent < 0 and function.ops.isdisjoint(STEEP)
-    excess, ceilings = (
-        np.zeros(len(starts)),
-        size * VANISHING**function.exponent if is_quotient else size + np.inf,
-    )
+    excess = np.zeros(len(starts))
+    ceilings = size * VANISHING**function.exponent if is_quotient else size + np.inf
     for axis in axes * HALVINGS:
         low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
         room = np.maximum(high - most[owners], least[owners] - low) - allowed[owners]
@@ -154,9 +150,8 @@ def hidden_in(
         if not 0 < len(owners) <= MOST_BOXES:
             break
         sample = np.nan_to_num(program((starts + ends) / 2)[0], nan=np.nan, posinf=np.nan, neginf=np.nan)
-        np.fmax.at(
-            excess, owners, np.maximum(sample - most[owners], least[owners] - sample) - allowed[owners]
-        )
+        beyond = np.maximum(sample - most[owners], least[owners] - sample)
+        np.fmax.at(excess, owners, beyond - allowed[owners])
         largest = np.fmax.reduce(np.abs(sample[np.isfinite(room)]), initial=largest)
         lower_ends, upper_starts = halve(starts, ends, axis)
         is_halved = (upper_starts != starts).any(axis=1)
@@ -244,9 +239,8 @@ def _scanned(call: Node) -> Node:
 
 def _within_tables(factor: Node) -> Node:
     """Return a factor without the straight lines that continue its tables past their ends, which have no bounds."""
-    slopes = (
-        own for own in occurrences("call", [factor]) if isinstance(own.value[0], Table) and own.value[1]
-    )
+    tables = (own for own in occurrences("call", [factor]) if isinstance(own.value[0], Table))
+    slopes = (own for own in tables if own.value[1])
     found = nodes.substitute(factor, dict.fromkeys(slopes, nodes.ZERO))
     return factor if found is nodes.ZERO else found
 
@@ -284,7 +278,7 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
     argument = function if function.op == "*" else function.args[0]
     if function.op in nodes.CHOICES:
         argument = nodes.add(levels_of([argument])[:1])
-    slopes = [derivative(argument, axis) for axis in range(len(low))]
+    slopes = Program.of(derivative(argument, axis) for axis in range(len(low)))
     grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
@@ -307,10 +301,8 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
         if not 0 < len(lows) <= most_boxes:
             break
         points = (starts[:, None] + (ends - starts)[:, None] * grid).reshape(-1, len(low))
-        steepest = [
-            np.nan_to_num(np.abs(values(own, points))).reshape(len(lows), -1).max(axis=1) for own in slopes
-        ]
-        changes = (np.transpose(steepest) + 1e-300) * np.abs(ends - starts) * is_used
+        steepest = np.nan_to_num(np.abs(slopes.table(points))).reshape(len(low), len(lows), -1).max(axis=2)
+        changes = (steepest.T + 1e-300) * np.abs(ends - starts) * is_used
         lower_highs, upper_lows = halved_box(lows, highs, changes.argmax(axis=1)[:, None])
         lows, highs = np.vstack([lows, upper_lows]), np.vstack([lower_highs, highs])
     firsts, lasts = map(np.concatenate, zip(*done, strict=True))

@@ -71,9 +71,8 @@ class Law(NamedTuple):
 
     def mapped(self, change: Callable[[Node], Node]) -> Law:
         sheets = tuple(SheetSource(change(strength), level) for strength, level in self.sheets)
-        return Law(
-            self.text, tuple(map(change, self.flux)), change(self.source), sheets, change(self.storage)
-        )
+        flux = tuple(map(change, self.flux))
+        return Law(self.text, flux, change(self.source), sheets, change(self.storage))
 
     def slopes(self) -> list[tuple[int, tuple[int, ...], Node]]:
         """The unknown, the axes and the coefficient of each term of the linearised equation, lower ones left out."""
@@ -101,17 +100,16 @@ def without_stored(node: Node) -> Node:
     return nodes.rewritten(node, "stored", lambda leaf: leaf.value.expansion)
 
 
-def with_typed_storage(law: Law) -> Law:
-    """Move each such quantity into the storage if its factor is constant in time, and expand the rate of any other."""
+def with_storage(law: Law, continued: Callable[[Node], Node]) -> Law:
+    """Move into the storage each such quantity whose factor is constant in time, and each C(u) u' as the integral of C.
+
+    Other rates stay in the source. The law's tables are `continued` before any is integrated.
+    """
     factors = coefficients_of("stored", law.source)
     kept = {leaf: factor for leaf, factor in factors.items() if not (factor.degree or factor.ops & UNSTEADY)}
     source = nodes.substitute(law.source, dict.fromkeys(kept, ZERO))
     storage = nodes.add(factor * leaf.value.quantity for leaf, factor in kept.items())
-    return law._replace(source=source, storage=storage).mapped(without_stored)
-
-
-def with_integrated_capacities(law: Law) -> Law:
-    """Move each term C(u) u' into the storage, as the integral of C."""
+    law = law._replace(source=source, storage=storage).mapped(without_stored).mapped(continued)
     for j in [~j for j, axes in variations(law.source) if j < 0 and not axes]:
         capacity, rest = coefficient_of(rate_of(j), law.source)
         is_nonlinear = capacity and capacity.degree and not capacity.ops & UNSTEADY

@@ -30,9 +30,8 @@ class _Known:
 
 
 def as_formula(source: Source, frame: Frame, unknown: int = 0) -> Node:
-    return nodes.make(
-        "call", map(nodes.coordinate, range(len(frame.origin))), (_Known(source, frame, unknown), ())
-    )
+    coordinates = map(nodes.coordinate, range(len(frame.origin)))
+    return nodes.make("call", coordinates, (_Known(source, frame, unknown), ()))
 
 
 class Linearised(Problem):

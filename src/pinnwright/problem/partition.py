@@ -1,5 +1,6 @@
 """What cells need to know of a problem's domain: its seams, and what lies between them."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 
@@ -63,9 +64,7 @@ class Partition:
     def tests_at(self, points: Array) -> Array:
         """Return the number of the material, for points that are known to be inside."""
         truths = self._tests(self.problem.frame.to_user(points))
-        return sum(
-            (key * truth for key, truth in zip(self._keys, truths, strict=True)), np.zeros(len(points), int)
-        )
+        return sum(map(operator.mul, self._keys, truths), np.zeros(len(points), int))
 
     def is_characteristic(self, normals: Array) -> bool:
         """Whether a facet lies on one, across which the solution may jump. Where they are, nothing else is oblique."""
@@ -96,10 +95,8 @@ class Partition:
     def surfaces(self, low: Array, high: Array) -> tuple[Surface, ...]:
         """Return the surfaces of the seams, and planes that tell apart what lies either side of a conic."""
         found = self.crossing(low, high)
-        return (
-            *(seam.surface for seam in found),
-            *(own for seam in found for own in _dividers(seam, low, high)),
-        )
+        dividers = (own for seam in found for own in _dividers(seam, low, high))
+        return (*(seam.surface for seam in found), *dividers)
 
     @cached_property
     def cusps(self) -> Array:
@@ -150,9 +147,8 @@ def _cusps(seams: Sequence[Seam], materials: Callable[[Array], Array]) -> Array:
     shares = shares[((shares > 0) & (shares < 1)).all(axis=1)]
     points = boxes[:, :1] + np.diff(boxes, axis=1) * shares
     steps = ASIDE * (boxes[:, :1] == boxes[:, 1:])
-    behind, ahead = (
-        materials((points + way * steps).reshape(-1, dim)).reshape(points.shape[:2]) for way in (-1, 1)
-    )
+    sides = np.array([points - steps, points + steps])
+    behind, ahead = materials(sides.reshape(-1, dim)).reshape(sides.shape[:-1])
     return boxes[((behind == ahead) & (behind != OUTSIDE)).any(axis=1)]
 
 

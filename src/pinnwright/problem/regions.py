@@ -113,9 +113,8 @@ def _half_space(wall: Wall) -> Shape | None:
         return None
     foot, along = wall.linear * (wall.linear @ wall.origin), wall.linear[::-1] * [-1, 1]
     depth = FAR + np.linalg.norm(foot)
-    return Polygon(
-        foot + np.array([[-FAR, 0], [FAR, 0], [FAR, -depth], [-FAR, -depth]]) @ [along, wall.linear]
-    )
+    corners = np.array([[-FAR, 0], [FAR, 0], [FAR, -depth], [-FAR, -depth]])
+    return Polygon(foot + corners @ [along, wall.linear])
 
 
 def _overlap(left: Shape, right: Shape) -> Shape:
@@ -165,10 +164,8 @@ class _Shapes:
             raise Unresolved("it repeats")
         if choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
             branch, yes, no = choice.args
-            cases = [(branch, yes), (nodes.logic("not", [branch]), no)]
-            ways = [
-                nodes.logic("and", [case, nodes.substitute(test, {choice: value})]) for case, value in cases
-            ]
+            yes, no = (nodes.substitute(test, {choice: value}) for value in (yes, no))
+            ways = [nodes.logic("and", [branch, yes]), nodes.logic("and", [nodes.logic("not", [branch]), no])]
             return self.of(nodes.logic("or", ways))
         return self._negative(level)
 
@@ -188,9 +185,7 @@ class _Shapes:
             Box(np.where(across, low, -FAR), np.where(across, high, FAR)) for low, high in pairwise(edges)
         ]
         unite = functools.partial(Combination, "|")
-        return [
-            functools.reduce(unite, some) if some else self.nothing for some in (stripes[::2], stripes[1::2])
-        ]
+        return [functools.reduce(unite, stripes[first::2] or [self.nothing]) for first in (0, 1)]
 
     def _negative(self, level: Node) -> Shape:
         probes = 2 * evenly(400, self.dim) - 1

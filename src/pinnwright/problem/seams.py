@@ -86,8 +86,7 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
     """Return the seams of a shape's primitives."""
     for part in shape.primitives:
         if isinstance(part, Polygon):
-            for a, b in zip(part.vertices, np.roll(part.vertices, -1, axis=0), strict=True):
-                yield segment(a, b)
+            yield from map(segment, part.vertices, np.roll(part.vertices, -1, axis=0))
             for ends in slits_of(part):  # A face is a wall or is not, so it must end where a slit does.
                 yield from (_across(point, ends[1] - ends[0]) for point in ends)
         elif isinstance(part, Ellipsoid) and part.dim > 1:
@@ -322,9 +321,8 @@ def _distances(surface: Surface, points: Array) -> Array:
     """The same for any multiple of a surface's function."""
     # Triangles tell no distance from afar, so their corners stand for them.
     if isinstance(surface, Triangles):
-        return (
-            -FAR - surface.corners.ravel()[np.linspace(0, surface.corners.size - 1, len(points)).astype(int)]
-        )
+        some = np.linspace(0, surface.corners.size - 1, len(points)).astype(int)
+        return -FAR - surface.corners.ravel()[some]
     with np.errstate(all="ignore"):
         return np.nan_to_num(np.abs(surface.values(points)) / np.linalg.norm(surface.slopes(points), axis=1))
 

@@ -92,10 +92,8 @@ class Side:
             points, _, normals = self.survey
         if self.setting.timed:
             index = np.arange(max(len(points), len(times))) % len(points)
-            points, normals = (
-                at_time(points[index], self.setting, np.resize(times, len(index))),
-                normals[index],
-            )
+            points = at_time(points[index], self.setting, np.resize(times, len(index)))
+            normals = normals[index]
         outer = self.neighbours(points, normals) == OUTSIDE
         return points[outer], normals[outer], np.hstack(self.witnesses(points, normals))[outer]
 

@@ -39,9 +39,8 @@ def has_moving_seams(problem: Statement, layout: Layout) -> bool:
         return False
     if any(axes == (0, 0, 1) for form in problem.equations for _, axes in form.jacobian):
         return False
-    if not (
-        any(level.free == 0b11 for level in levels_of(layout.material_switches)) or characteristics(layout)
-    ):
+    has_moving_level = any(level.free == 0b11 for level in levels_of(layout.material_switches))
+    if not (has_moving_level or characteristics(layout)):
         return False
     # A level that is free at each moment would be a whole function of the second coordinate.
     return not len(free_modes(problem, general_state(problem, next(starts_of(problem)))))
@@ -53,9 +52,8 @@ def in_space_time(problem: Statement) -> Statement:
     first, last = (nodes.compare("==", time - float(problem.frame.user_time(end))) for end in (0.0, 1.0))
     sides = [own for own in problem.conditions if own.place != "initial"]
     sides = [replace(own, spared=nodes.logic("or", [own.spared, first, last])) for own in sides]
-    return problem.with_conditions(
-        sides + [replace(own, place="boundary", test=first) for own in problem.initial]
-    )
+    initial = [replace(own, place="boundary", test=first) for own in problem.initial]
+    return problem.with_conditions(sides + initial)
 
 
 def characteristics(problem: Layout) -> list[Seam]:
@@ -70,9 +68,8 @@ def characteristics(problem: Layout) -> list[Seam]:
         return []
     if not all(is_stepwise(own) and not (own.degree or own.depends_on(1)) for own in speeds.values()):
         return []
-    marks, layers = (
-        seams.of_tests(own, frame) for own in (problem.initial_switches, problem.material_switches)
-    )
+    marks = seams.of_tests(problem.initial_switches, frame)
+    layers = seams.of_tests(problem.material_switches, frame)
     walls = sorted({*np.ravel(problem.setting.body.intervals).tolist(), *_places(layers)})
     pending = {(x, 0.0) for x in _places(marks)} | {(x, t) for x in walls for t in problem.moments}
     if not (pending or statement.is_linear):  # With no jump, steps in time are the safer way.
@@ -86,10 +83,8 @@ def characteristics(problem: Layout) -> list[Seam]:
         done.add(key)
         if is_periodic and abs(key[0]) == 1:
             pending.add((-x, t))
-        for left, right in itertools.pairwise(walls):
-            speed = (
-                _speed(problem, speeds[0,] / speeds[1,], (left + right) / 2) if left <= x <= right else 0.0
-            )
+        for left, right in (pair for pair in itertools.pairwise(walls) if pair[0] <= x <= pair[1]):
+            speed = _speed(problem, speeds[0,] / speeds[1,], (left + right) / 2)
             if speed and (wall := right if speed > 0 else left) != x:
                 end = wall, t + (wall - x) / speed
                 found.append(segment(np.array([x, t]), np.array(end)))

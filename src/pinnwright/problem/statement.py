@@ -231,9 +231,8 @@ class Structure:
     def conditions(self) -> tuple[int, int]:
         """The least and the most that two opposite sides take together. What is carried needs one where it enters."""
         orders = self._matched_orders
-        is_carried = (
-            (orders == 1) & (self.space_orders == 1) & ((self.time_orders > 0) | (orders.sum() % 2 == 1))
-        )
+        is_first_order = (orders == 1) & (self.space_orders == 1)
+        is_carried = is_first_order & ((self.time_orders > 0) | (orders.sum() % 2 == 1))
         return int(orders.sum() - is_carried.sum()), int(orders.sum() + is_carried.sum())
 
 

@@ -104,37 +104,27 @@ def _check_by_order(
         total = sum(sides) + len(problem.placed("point"))
         degenerate_ends = len(set(normals[may_lack, 0]))
         if not least - degenerate_ends * math.ceil(least / 2) <= total <= most:
-            raise ProblemError(
-                _miscounted(problem, total, (least, most), "in all, at the two ends or at points")
-                + NARROW * bool(total > most)
-            )
+            cause = _miscounted(problem, total, (least, most), "in all, at the two ends or at points")
+            raise ProblemError(cause + NARROW * bool(total > most))
         if problem.time is None or max(sides) <= wanted[1]:
             return
     is_wrong = np.where(is_periodic, counts > 0, (counts > wanted[1]) | ((counts < wanted[0]) & ~may_lack))
     if len(wrong := np.flatnonzero(is_wrong)):
         i = wrong[len(wrong) // 2]
-        texts = ", ".join(
-            dict.fromkeys(quote(c.text) for c, own in zip(conditions, covered, strict=True) if own[i])
-        )
+        here = list(itertools.compress(conditions, covered[:, i]))
+        texts = ", ".join(dict.fromkeys(quote(own.text) for own in here))
         where = f"on the boundary around {setting.describe(points[i])}" + (f" ({texts})" if texts else "")
         holds = [own[i] for c, own in zip(conditions, covered, strict=True) if c.place == "elsewhere"]
         advice = GIVES_WAY * (not all(holds)) if counts[i] < wanted[0] else STAYS if any(holds) else NARROW
-        raise ProblemError(
-            _miscounted(problem, counts[i], (0, 0) if is_periodic[i] else wanted, where) + advice
-        )
+        allowed = (0, 0) if is_periodic[i] else wanted
+        raise ProblemError(_miscounted(problem, counts[i], allowed, where) + advice)
 
 
 def _miscounted(problem: Statement, count: int, wanted: tuple[int, int], where: str) -> str:
-    least, most = wanted
-    parts = problem.setting.parts
-    if count < least:
-        return (
-            f"There are too few conditions {where}: {count // parts}, where the equations need {least // parts}. "
-            "Add what is missing."
-        )
-    return (
-        f"There are too many conditions {where}: {count // parts}, where the equations take {most // parts}."
-    )
+    given, least, most = (own // problem.setting.parts for own in (count, *wanted))
+    if count < wanted[0]:
+        return f"There are too few conditions {where}: {given}, where the equations need {least}. Add what is missing."
+    return f"There are too many conditions {where}: {given}, where the equations take {most}."
 
 
 def _coefficients(form: Form, points: Array, normals: Array, state: list[Node]) -> dict[Partial, Array]:
@@ -192,7 +182,7 @@ def _check_by_fichera(problem: Layout, points: Array, normals: Array, covered: A
         first, second = (conditions[i].text for i in np.flatnonzero(covered[:, twice[0]])[:2])
         raise ProblemError(
             f"The boundary around {setting.describe(points[twice[len(twice) // 2]])} has two conditions: "
-            f"{quote(first)} and {quote(second)}. Narrow one with `on`, or end it with `elsewhere`."
+            f"{quote(first)} and {quote(second)}.{NARROW}"
         )
     needy = _needing_a_condition(problem, points, normals, ~covered.any(axis=0))
     if needy.size:
