@@ -9,8 +9,8 @@ LINE = "box(x=[0, 1])"
 INSULATED = ["dn(u) = 0", "u = 1 on t == 0"]
 
 
-def check(question, truth, equation, conditions, domain=LINE, **keys):
-    report = pw.solve(pw.Problem(equation, domain, conditions, ask={"q": question}, **keys), tol=1e-4).report
+def check(question, truth, equation, conditions, domain=LINE, tol=1e-4, **keys):
+    report = pw.solve(pw.Problem(equation, domain, conditions, ask={"q": question}, **keys), tol=tol).report
     answer = report.answers["q"]
     assert report.verdict == "solved"
     assert abs(answer.value - truth) <= answer.error + 1e-12 and answer.error < 1e-2
@@ -57,6 +57,48 @@ def test_data_at_a_point(formula, value):
 
 def test_a_value_at_the_wall_within_an_integral():
     check("u(1)", 17 / 18, "u_xx = 1", ["u(0) = 0", "u_x(1) = 2 + mean(u - u(1))"])
+
+
+@pytest.mark.parametrize(
+    ("domain", "condition", "heat"),
+    [
+        ("cube(2)", "dn(u) = 1 on box(x=[0.3, 0.6], y=[1, 2])", 0.3),
+        ("cube(2)", "dn(u) = 1 + 100*inside(box(x=[0.37, 0.372], y=[1, 2])) on y == 1", 1.2),
+        ("ball(dim=2)", "dn(u) = 1 on normal[1] < 0", np.pi),
+        ("cube(2)", "dn(u) = 1 on y == 1 and log(x - 0.3) < -1", np.exp(-1)),
+        ("cube(2)", "dn(u) = 1 on y == 1 and floor(500*x) == 185", 0.002),
+        ("cube(2)", "dn(u) = 1 on y/x > 2", 1.5),
+    ],
+    ids=["a shape on a wall", "a narrow one", "the normal", "a level with no value", "a tread", "a pole"],
+)
+def test_a_part_of_a_side(domain, condition, heat):
+    check("integral(u)", heat, "laplace(u) = u", [condition, "dn(u) = 0 elsewhere"], domain, tol=1e-3)
+
+
+def test_a_small_wall_that_a_test_in_the_data_picks_out():
+    domain = "cube(3) - box(x=[0.02, 2], y=[0.5, 2], z=[-1, 2]) - box(x=[-1, 2], y=[0.5, 2], z=[0.05, 2])"
+    check("integral(u)", 1e-3, "laplace(u) = u", "dn(u) = where(y == 1, 1, 0)", domain, tol=1e-2)
+
+
+def test_a_march_doubts_a_part_that_moves():
+    conditions = ["dn(u) = x*t on y == 1 and x < 0.5 + 0.1*t", "dn(u) = 0 elsewhere", "u = 1 on t == 0"]
+    problem = pw.Problem("u_t = laplace(u) + 1e-9*u^2", "cube(2)", conditions, time=[0, 1])
+    with pytest.warns(pw.AccuracyWarning, match="moves"):
+        pw.solve(problem, tol=1e-3)
+
+
+def test_a_call_moves_no_shape():
+    with pytest.raises(pw.ProblemError, match="`move`"):
+        pw.Problem("laplace(u) = g(x - 0.2, y)", "cube(2)", "u = 0", let={"g": "1*inside(ball([0, 0], 0.1))"})
+
+
+def test_a_conjugate_on_a_branch_cut():
+    truth = np.conj((-2 + 0j) ** (0.5 + 0.1j)).imag
+    check("imag(u(0))", truth, "u_xx = 0", "u = conj((x - 2)^(0.5 + 0.1j))")
+
+
+def test_a_long_sum_of_vectors():
+    check("u(1)", 70, "u_xx = 0", f"u = {' + '.join(['X'] * 70)}")
 
 
 def test_names_that_the_language_has_too():

@@ -18,6 +18,7 @@ from pinnwright.geometry.slits import on_slit, slits_of
 
 PROBE = 1e-8  # a step off the boundary that lands clearly on one side
 OFF_CENTRE = np.array([0.41421356])  # where a piece is examined: its middle may be a point of tangency
+FAR_OUTSIDE = 1e6  # a level beyond any that a sign depends on
 OUTLINES_KEPT = 4  # A domain's own is cut anew by its conditions, and by each question on its boundary.
 
 Level = Callable[[Array], Array]
@@ -30,17 +31,18 @@ def sidedness(shape: Shape, points: Array, normals: Array) -> Array:
     return inside[: len(points)].astype(int) - inside[len(points) :]
 
 
-def _roots_along(curve: Curve, level: Level, hints: Array = ()) -> list[float]:
-    return roots(lambda s: level(curve.point(s)), hints)
+def _along(curve: Curve, level: Level) -> Level:
+    """Return a level along a curve. Where it has no value no test holds, as where it is positive."""
+    return lambda s: np.fmin(level(curve.point(s)), FAR_OUTSIDE)
 
 
 def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:
-    """The boundary in smooth pieces, which also end wherever one of `cuts` changes sign, and at `points`."""
+    """The boundary in smooth pieces, which also end wherever one of `cuts` takes another sign, and at `points`."""
     primitives = shape.primitives
     curves = _exposed(shape) if len(primitives) > 1 else primitives[0].curves()
     found = []
     for curve in curves:
-        crossings = [s for level in cuts for s in _roots_along(curve, level)]
+        crossings = [s for level in cuts for s in roots(_along(curve, level), with_stretches=True)]
         for part in curve.cut(crossings):
             found += part.cut(_passes(part, points)) if len(points) else [part]
     return found
@@ -96,7 +98,7 @@ def _cut_by(curve: Curve, other: Primitive, corners: Array, bounds: Array) -> li
         if entry < TOUCHING or stays_inside:
             return curve.cut(_passes(curve, corners))
     hints = curve.nearest(np.vstack([corners, bounds.mean(axis=0)]))
-    return curve.cut(_passes(curve, corners) + _roots_along(curve, other.level, hints))
+    return curve.cut(_passes(curve, corners) + roots(_along(curve, other.level), hints))
 
 
 def slabs(curves: list[Curve]) -> list[Patch]:

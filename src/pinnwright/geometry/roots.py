@@ -1,7 +1,6 @@
 """Every root of a function on [0, 1], by scans that evaluate many places at once."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +10,7 @@ TOUCHING = 1e-10  # distances below this, in a domain of size 2, count as zero
 SCAN = np.linspace(0, 1, 65)
 SAMPLES_PER_TURN = 8  # with fewer, a scan may be stepping over whole waves
 MOST_SAMPLES = 20_000
+STRETCH = 1e-4  # A function that only touches zero is well clear of it again after this step.
 ROOT_SCANS = 8  # each narrows a bracket 64 times, so these reach rounding
 DIP_SCANS = 5  # near its bottom a dip is flat, so half the digits will do
 
@@ -49,29 +49,39 @@ def _bottom(function: Callable[[Array], Array], sign: float, low: float, high: f
     return fine[best]
 
 
-def _crossing(function: Callable[[Array], Array], sign: float, low: float, high: float) -> float:
-    """Where the function loses the sign that it has at `low`."""
+def _crossing(
+    function: Callable[[Array], Array], sign: float, low: float, high: float, zero: float = 0.0
+) -> float:
+    """Where the function loses the sign that it has at `low`. Values up to `zero` have none."""
     for _ in range(ROOT_SCANS):
         fine = low + (high - low) * SCAN
-        past = max(1, int(np.argmax(sign * function(fine) <= 0)))
+        past = max(1, int(np.argmax(sign * function(fine) <= zero)))
         low, high = fine[past - 1], fine[past]
     return high
 
 
-def roots(function: Callable[[Array], Array], hints: Array = ()) -> list[float]:
-    """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
+def roots(function: Callable[[Array], Array], hints: Array = (), with_stretches: bool = False) -> list[float]:
+    """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too.
+
+    `with_stretches` adds the ends of each stretch on which it is zero, as where a shape only rests on a curve.
+    """
     s, values = _scanned(function, hints)
     around = np.pad(s, 1, "edge")
     bottoms = [_bottom(function, np.sign(values[i]), around[i], around[i + 2]) for i in _dips(values)]
-    if bottoms:
-        s = np.union1d(s, bottoms)
+    more = np.append(bottoms, s[np.abs(values) <= TOUCHING]) if with_stretches else bottoms
+    if 0 < len(more) < len(s):
+        s = np.union1d(s, np.add.outer(more, [-STRETCH, 0, STRETCH] if with_stretches else 0).clip(0, 1))
         values = function(s)
     sign = np.where(np.abs(values) > TOUCHING, np.sign(values), 0)
     found = []
-    if not sign.all():
-        for before, after in pairwise(np.flatnonzero(sign)):
-            if after > before + 1 and sign[before] != sign[after]:  # the samples between are on the root
-                found.append(s[before + 1 + np.argmin(np.abs(values[before + 1 : after]))])
-    for i in np.flatnonzero(sign[:-1] * sign[1:] < 0):
+    for first, after in np.flatnonzero(np.diff(sign == 0, prepend=False, append=False)).reshape(-1, 2):
+        sizes = np.abs(values[first:after])  # of a run of samples at which it is zero
+        if with_stretches and len(sizes) > 1:
+            ends = [(first - 1, first)] * bool(first) + [(after, after - 1)] * bool(after < len(s))
+            found += [_crossing(function, sign[off], s[off], s[on], sizes.max()) for off, on in ends]
+        elif first > 0 and after < len(s) and sign[first - 1] != sign[after]:
+            found.append(s[first + sizes.argmin()])
+    for i in np.flatnonzero(sign[:-1] * sign[1:] < 0):  # A stretch may lie between the two samples.
         found.append(_crossing(function, sign[i], s[i], s[i + 1]))
+        found += [_crossing(function, sign[i + 1], s[i + 1], s[i])] if with_stretches else []
     return found

@@ -50,7 +50,10 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
         return scope.data.call(name, target, args, scope.names)
     items = np.ravel(functions.numeric(target))
     words = set(re.findall(r"\w+", str(scope.let.get(name, ""))))  # a formula may be constant by chance
-    is_constant = words.isdisjoint(scope.axes) and all(unperturbed(own).is_number for own in items)
+    is_constant = all(unperturbed(own).is_number for own in items) and not words & {
+        *scope.axes,
+        *scope.unknowns,
+    }
     if is_constant or all(own.op == "coordinate" for own in items):
         raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
     place = _location(scope, args, named)
@@ -170,6 +173,12 @@ def _at(scope: Namespace, node: Node, place: dict[int, Node]) -> Node:
             )
         return smooth_part(expanded(part))
 
+    if "level" in node.ops and any(
+        value.free for axis, value in place.items() if axis < scope.require_space().dim
+    ):
+        raise ProblemError(
+            "a call cannot move the shape of `inside`. Use `move`, or write the test as inequalities."
+        )
     node = nodes.rewritten(node, {"delta", "derivative"}, taken)
     moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
     # In g(t - 5), the floors of g take other values.

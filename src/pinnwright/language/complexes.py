@@ -50,10 +50,6 @@ def parts_of(root: Node) -> ComplexParts:
     return done[root]
 
 
-def conjugate(node: Node) -> Node:
-    return nodes.substitute(node, {IMAGINARY: -IMAGINARY})
-
-
 def _step(node: Node, args: list[ComplexParts]) -> ComplexParts:
     op = node.op
     if op == "+":

@@ -14,7 +14,7 @@ from pinnwright.geometry.shapes import Shape
 from pinnwright.language import nodes
 from pinnwright.language.allowance import OPERAND, spend
 from pinnwright.language.comparisons import is_stepwise
-from pinnwright.language.complexes import conjugate, is_complex, parts_of
+from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compare, multiply
 
 MOST_ROWS = 6  # of a matrix whose determinant is written out, with a term for each permutation
@@ -73,7 +73,8 @@ def elementwise(function: Callable[..., Node], *values: Value, convert: bool = T
         raise ProblemError(
             f"the sizes {' and '.join(map(str, sorted(shapes)))} do not match: the lengths differ."
         )
-    return np.array([function(*items) for items in np.broadcast(*values)]).reshape(shapes.pop())
+    (shape,) = shapes
+    return np.array(list(map(function, *(np.broadcast_to(own, shape).flat for own in values)))).reshape(shape)
 
 
 def product(*factors: Node) -> Node:
@@ -242,7 +243,7 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     "sym": lambda matrix: (_square(matrix) + _square(matrix).T) / 2,
     "real": _one_argument(lambda a: parts_of(a).real),
     "imag": _one_argument(lambda a: parts_of(a).imag),
-    "conj": _one_argument(conjugate),
+    "conj": _one_argument(lambda a: parts_of(a).real - nodes.IMAGINARY * parts_of(a).imag),
     "arg": _one_argument(lambda a: parts_of(a).angle),
     "delta": lambda level: product(*map(_delta, _components(level))),
     "jump": _one_argument(_jump),

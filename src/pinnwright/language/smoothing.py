@@ -35,13 +35,8 @@ def smoothed(root: Node, smoothing: Smoothing) -> Node:
 
 def inequalities_of(tests: Iterable[Node]) -> list[Node]:
     """Return the inequalities on an unknown that some tests join by `and`, `or` and `not`."""
-    found = []
-    for test in tests:
-        if test.op in ("and", "or", "not"):
-            found += inequalities_of(test.args)
-        elif test.degree and test.op != "==":
-            found.append(test)
-    return list(dict.fromkeys(found))
+    joined = nodes.walk(tests, lambda test: test.args if test.op in nodes.CONNECTIVES else ())
+    return [test for test in joined if test.degree and test.op in ("<", "<=")]
 
 
 def _weight(test: Node, smoothing: Smoothing) -> Node:

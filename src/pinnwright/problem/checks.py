@@ -215,14 +215,12 @@ def check_data(problem: Statement, walls: Walls) -> None:
 
 def _data_in(root: Node) -> list[Node]:
     """Its largest parts that hold no unknown, and that no choice guards."""
-    found, pending = [], [root]
-    while pending:
-        node = pending.pop()
-        if not node.degree:
-            found.append(node)
-        elif node.op not in nodes.CHOICES:
-            pending += [arg for arg in dict.fromkeys(node.args) if arg.free or arg.is_number]
-    return list(dict.fromkeys(found))
+
+    def operands(node: Node) -> list[Node]:
+        is_entered = node.degree and node.op not in nodes.CHOICES
+        return [arg for arg in reversed(node.args) if is_entered and (arg.free or arg.is_number)]
+
+    return [node for node in nodes.walk([root], operands) if not node.degree]
 
 
 def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: str) -> None:

@@ -87,7 +87,7 @@ class Selection:
         found = self._levels_at([points, points - step, points + step], normals)
         signs, strict = {}, {}
         for i, (level, value) in enumerate(zip(self.levels, found, strict=True)):
-            slack = np.abs(value[1:] - value[0]).max(axis=0)
+            slack = np.nan_to_num(np.abs(value[1:] - value[0]).max(axis=0), posinf=0)
             slacks = np.array([slack, slack * self._rounding(level)]) + SAME_NORMAL * ("normal" in level.ops)
             signs[level], strict[level] = np.where(np.abs(value[0]) <= slacks, 0, np.sign(value[0]))
             if len(near := np.flatnonzero(np.abs(strict[level]) > np.abs(signs[level]))):
@@ -257,6 +257,14 @@ class Boundary:
         self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
         tests = (test for condition in self.conditions for test in (condition.test, condition.spared))
         self._selections = {test: Selection(test, setting) for test in tests}
+
+    @functools.cached_property
+    def has_fixed_edges(self) -> bool:
+        """Whether the place alone says where each part ends, so that a plane boundary has been cut there."""
+        time, levels = self.setting.space_dim, levels_of([own.test for own in self.conditions])
+        return not any(
+            "normal" in own.ops or (own.depends_on(time) and own.sole_axis != time) for own in levels
+        )
 
     def cover(self, points: Array, normals: Array) -> Array:
         """(conditions, n): where each holds."""

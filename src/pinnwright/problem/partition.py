@@ -1,5 +1,6 @@
 """What cells need to know of a problem's domain: its seams, and what lies between them."""
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
@@ -8,7 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.slits import TOUCH, on_slit, slits_of
-from pinnwright.geometry.surfaces import Quadric, Surface, grid
+from pinnwright.geometry.surfaces import Quadric, Surface, grid, placed
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.language.evaluation import Program
 from pinnwright.problem import seams
@@ -51,9 +52,23 @@ class Partition:
         walls = [seams.lasting(seam) if timed else seam for seam in seams.of_shape(self.shape)]
         self._characteristics = characteristics(problem) if timed else []
         exact = seams.merged(walls + inside + self._characteristics, self.touch)
-        self.seams = seams.merged(on_boundary, NEAR + self.touch, into=exact)
+        self.seams = seams.merged(map(self._reaching_in, on_boundary), NEAR + self.touch, into=exact)
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
+
+    def _reaching_in(self, seam: Seam) -> Seam:
+        """Draw a seam a little into the domain wherever it only stands on a wall from outside, as a heater's sides do.
+
+        It would otherwise cut no tile, and so no wall.
+        """
+        extents = seam.extents.copy()
+        middles = extents.clip(self.low, self.high).mean(axis=1)
+        for axis, end in itertools.product(set(range(self.space)) - {seam.axis}, (0, 1)):
+            step = NEAR * (2 * end - 1)
+            ends = [placed(middles, axis, extents[:, end, axis] + way * step) for way in (-1, 1)]
+            within, beyond = (self.shape.level(own[:, : self.space]) for own in ends)
+            extents[(within > 0) & (beyond < 0), end, axis] += step
+        return seam._replace(extents=extents)
 
     def materials(self, points: Array) -> Array:
         """For each point OUTSIDE, or a number that is the same wherever the equation's tests are."""

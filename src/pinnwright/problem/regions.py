@@ -17,7 +17,7 @@ from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sha
 from pinnwright.geometry.walls import Wall
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
-from pinnwright.language.comparisons import levels_of
+from pinnwright.language.comparisons import levels_of, outside_tests
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import CHOICES, Node
 from pinnwright.language.ranges import near_zeros
@@ -35,24 +35,14 @@ class Unresolved(Exception):
 
 def switches(roots: Iterable[Node]) -> list[Node]:
     """The tests at which expressions change formula, the knots of tables among them."""
-    found: dict[Node, None] = {}
-    stack, seen = list(roots), set()
-    while stack:
-        node = stack.pop()
-        if node in seen:
-            continue
-        seen.add(node)
-        stack.extend(node.args[1:] if node.op in CHOICES else node.args)
-        if node.op in CHOICES:
-            found[node.args[0]] = None
-        elif node.op == "floor":
-            found |= dict.fromkeys(nodes.steps_of(node))
-        elif node.op == "call" and isinstance(table := node.value[0], Table):
+    found = list[Node]()
+    for node in reversed(outside_tests(list(roots))):
+        found += node.args[:1] if node.op in CHOICES else nodes.steps_of(node)
+        if node.op == "call" and isinstance(table := node.value[0], Table):
             for i, arg in enumerate(node.args):
-                knots = table.kinks(i, MOST_SWITCHES)
-                if len(knots) <= MOST_SWITCHES:
-                    found |= {nodes.compare("<", arg - knot): None for knot in knots}
-    return [test for test in found if test.free]
+                if len(knots := table.kinks(i, MOST_SWITCHES)) <= MOST_SWITCHES:
+                    found += [nodes.compare("<", arg - knot) for knot in knots]
+    return [test for test in dict.fromkeys(found) if test.free]
 
 
 def level_function(level: Node, frame: Frame, time: float = 0.0) -> Level:

@@ -13,13 +13,13 @@ from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.outline import OFF_CENTRE, PROBE
-from pinnwright.geometry.panels import Panels, Sample
+from pinnwright.geometry.panels import Sample
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.walls import Wall
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.regions import locate
 from pinnwright.problem.setting import Setting
-from pinnwright.problem.wall_tests import survey_of
+from pinnwright.problem.wall_tests import sample_of, survey_of
 
 OUTSIDE = -1  # in place of the number of a region or a material
 SURVEY = {0: 1, 1: 24}  # points on a side, by its dimension
@@ -54,10 +54,7 @@ class Side:
 
     @cached_property
     def survey(self) -> Sample:
-        count = SURVEY.get(self.patch.dim, SURVEY_OF_A_SURFACE)
-        while len((sample := Panels.whole(self.patch).sample(count)).points) < min(count, 24):
-            count *= 4  # most of the patch is masked out
-        return sample
+        return sample_of(self.patch, SURVEY.get(self.patch.dim, SURVEY_OF_A_SURFACE))
 
     @cached_property
     def _typical(self) -> tuple[Array, Array]:
@@ -67,7 +64,7 @@ class Side:
     def witnesses(self, points: Array, normals: Array) -> tuple[Array, Array]:
         """Where to test what holds at the points. In the plane one point speaks for a whole side,
         which keeps points that are very near a corner from being given to its other side."""
-        if self.setting.space_dim != 2:
+        if self.setting.space_dim != 2 or not self.boundary.has_fixed_edges:
             return points, normals
         point, normal = self._typical
         points = points.copy()

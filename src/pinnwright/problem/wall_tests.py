@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.panels import Panels, evenly
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.panels import Panels, Sample, evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
@@ -19,14 +20,22 @@ from pinnwright.problem.setting import Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
 ON_WALL = 1e-14  # in unit coordinates: the rounding of a point of the boundary
+LEAST_POINTS = 24  # of a patch, however little of it is left
 POINTS_PER_AXIS = 24  # of a patch's survey, which leaves a dozen on each face of a box
+
+
+def sample_of(patch: Patch, count: int) -> Sample:
+    """Return `count` points of a patch, less those that are masked out, but never only a few."""
+    while len((sample := Panels.whole(patch).sample(count)).points) < min(count, LEAST_POINTS):
+        count *= 4
+    return sample
 
 
 def survey_of(patch: Patch, count: int) -> tuple[Array, Array]:
     """Return points and their normals, with some on each face where one patch holds all of a box's."""
     if patch.dim <= LOW_DIMENSION:
-        sample = Panels.whole(patch).sample(count)
-        return sample.points, sample.normals
+        points, _, normals = sample_of(patch, count)
+        return points, normals
     cube = evenly(count, patch.dim)
     cube[:, 0] = (np.arange(count) + 0.5) / count
     points, density, normals = patch.place(cube)
@@ -45,6 +54,10 @@ def true_on_walls(data: Node, setting: Setting) -> Node:
     if not (tests and setting.body.boundary):
         return data
     surveys = [survey_of(patch, POINTS_PER_AXIS * setting.space_dim) for patch in setting.body.boundary]
+    for level in nodes.occurrences("level", tests):  # A small shape may touch a wall between those points.
+        points, _, normals = Body(setting.frame.unit_shape(level.value)).on_boundary(POINTS_PER_AXIS)
+        is_on_wall = np.abs(setting.body.shape.level(points)) < NEAR
+        surveys.append((points[is_on_wall], normals[is_on_wall]))
     points, normals = map(np.concatenate, zip(*surveys, strict=True))
     points = np.pad(points, [(0, 0), (0, setting.dim - setting.space_dim)], constant_values=0.5)
     facing, changes = setting.frame.user_normals(normals)[0], {}
