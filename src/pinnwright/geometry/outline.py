@@ -18,7 +18,7 @@ from pinnwright.geometry.slits import on_slit, slits_of
 
 PROBE = 1e-8  # a step off the boundary that lands clearly on one side
 OFF_CENTRE = np.array([0.41421356])  # where a piece is examined: its middle may be a point of tangency
-FAR_OUTSIDE = 1e6  # a level beyond any that a sign depends on
+LARGEST_LEVEL = 1e6  # of a function that is scaled to 1: it stands for a pole
 OUTLINES_KEPT = 4  # A domain's own is cut anew by its conditions, and by each question on its boundary.
 
 Level = Callable[[Array], Array]
@@ -33,7 +33,7 @@ def sidedness(shape: Shape, points: Array, normals: Array) -> Array:
 
 def _along(curve: Curve, level: Level) -> Level:
     """Return a level along a curve. Where it has no value no test holds, as where it is positive."""
-    return lambda s: np.fmin(level(curve.point(s)), FAR_OUTSIDE)
+    return lambda s: np.fmin(level(curve.point(s)), LARGEST_LEVEL).clip(-LARGEST_LEVEL)
 
 
 def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:

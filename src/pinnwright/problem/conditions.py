@@ -13,6 +13,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
 from pinnwright.language.comparisons import holds, levels_of
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import FALSE, TRUE, Node, coordinate
@@ -63,6 +64,11 @@ class Condition:
     def axis(self) -> int:
         """Return the axis of a periodic condition."""
         return int(self.location[0])
+
+    def moves(self, time: int) -> bool:
+        """Say whether an edge of its part travels along the boundary. `time` is that axis."""
+        levels = (level for level in levels_of([self.test]) if level.sole_axis != time)
+        return any(derivative(level, time) is not nodes.ZERO for level in levels)
 
 
 class Selection:

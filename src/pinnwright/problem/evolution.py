@@ -14,15 +14,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import (
-    coefficient_of,
-    derivative,
-    expanded,
-    linear_parts,
-    variations,
-    with_unknowns,
-)
-from pinnwright.language.comparisons import levels_of
+from pinnwright.language.calculus import coefficient_of, expanded, linear_parts, variations, with_unknowns
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.nonlocal_terms import with_integrands
@@ -125,20 +117,12 @@ class Evolution:
             section, spec = problem.with_conditions(conditions), replace(problem.setting.spec, time=None)
             section.setting = replace(problem.setting, spec=spec, frame=frame)
             laws = BalanceLaws.of(section, self._marked, self._general, self.velocities)
-            moving = (MOVING.format(quote(text)) for text in self._moving)
+            moving = dict.fromkeys(
+                MOVING.format(quote(own.text)) for own in conditions if own.moves(self.time)
+            )
             laws = replace(laws, doubts=(*laws.doubts, *moving))
             self._laws[tests] = laws.viscous() if laws.may_form_shocks else laws
         return self._laws[tests]
-
-    @property
-    def _moving(self) -> list[str]:
-        """The conditions whose part has an edge that travels along the boundary."""
-        levels = {own.text: levels_of([own.test]) for own in self.problem.boundary.conditions}
-
-        def travels(level: Node) -> bool:
-            return level.sole_axis != self.time and derivative(level, self.time) is not nodes.ZERO
-
-        return [text for text, own in levels.items() if any(map(travels, own))]
 
     @cached_property
     def initial_nodes(self) -> list[Node]:

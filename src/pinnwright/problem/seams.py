@@ -63,18 +63,14 @@ class Seam(NamedTuple):
         return None
 
 
-def _plane(point: Array, normal: Array, low: Array, high: Array) -> Seam:
+def _plane(point: Array, normal: Array, low: Array = -FAR, high: Array = FAR) -> Seam:
     normal = np.where(np.abs(normal) > 1e-13 * np.abs(normal).max(), normal, 0) / np.linalg.norm(normal)
-    extents = np.array([[low, high]], float)
+    extents = np.array([[np.full(len(point), end, float) for end in (low, high)]])
     if np.count_nonzero(normal) > 1:
         return Seam(Quadric.plane(point, normal), extents)
     axis = int(np.argmax(np.abs(normal)))
     extents[..., axis] = point[axis]
     return Seam(Quadric.across(axis, point[axis], len(point)), extents)
-
-
-def _whole_plane(point: Array, normal: Array) -> Seam:
-    return _plane(point, normal, np.full(len(point), -FAR), np.full(len(point), FAR))
 
 
 def segment(a: Array, b: Array) -> Seam:
@@ -142,7 +138,7 @@ def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
     surface, span = seam.surface, np.broadcast_to([[first], [last]], (len(seam.extents), 2, 1))
     if isinstance(surface, Quadric):
         origin, square, linear = (
-            np.pad(part, (0, 1)) for part in (surface.origin, surface.square, surface.linear)
+            np.pad(own, (0, 1)) for own in (surface.origin, surface.square, surface.linear)
         )
         surface = Quadric(origin, square, linear, surface.constant)
     return Seam(surface, np.concatenate([seam.extents, span], axis=2), is_arc=seam.is_arc)
@@ -199,7 +195,7 @@ def _of_level(level: Node, frame: Frame) -> list[Seam]:
     implicit = implicit_of(level, frame, dim)
     if all(derivative(level, axis).is_number for axis in range(dim)):
         (value,), (slope,) = implicit.value_and_gradient(np.zeros((1, dim)))
-        return [_whole_plane(-value * slope / (slope @ slope), slope)] if slope.any() else []
+        return [_plane(-value * slope / (slope @ slope), slope)] if slope.any() else []
     used = [axis for axis in range(dim) if level.depends_on(axis)]
     try:
         zeros = _sign_changes(level, implicit, frame, used)
@@ -208,9 +204,7 @@ def _of_level(level: Node, frame: Frame) -> list[Seam]:
     if len(used) == 1:
         places = np.unique(zeros[:, used[0]])
         normal = np.eye(dim)[used[0]]
-        return [
-            _whole_plane(x * normal, normal) for x in places[np.diff(places, prepend=-np.inf) > SAME_PLACE]
-        ]
+        return [_plane(x * normal, normal) for x in places[np.diff(places, prepend=-np.inf) > SAME_PLACE]]
     planes, zeros = _peeled(zeros, implicit, frame.grain)
     if len(zeros) < 4 * ON_PLANE:
         return planes
@@ -238,7 +232,7 @@ def _peeled(zeros: Array, implicit: Implicit, grain: float) -> tuple[list[Seam],
         for group in np.split(order, 1 + np.flatnonzero(np.diff(offsets[order]) > tolerance)):
             # Zeros that merely lie close together on a curved surface also share a plane.
             if len(group) >= ON_PLANE and np.ptp(zeros[group], axis=0).max() > 0.01 * size:
-                planes.append(_whole_plane(zeros[group[len(group) // 2]], normal))
+                planes.append(_plane(zeros[group[len(group) // 2]], normal))
                 left[group] = False
         zeros = zeros[left]
     return planes, zeros
