@@ -97,8 +97,9 @@ class Namespace(ABC):
 
         Within that name's definition it is. So is any but the YIELDING ones, unless it reads as a value at a point.
         """
-        if name not in CALLABLES or name in self._pending or not self.is_users(name):
-            return name in CALLABLES
+        is_known = name in CALLABLES or name in SHAPES
+        if not (is_known and self.is_users(name)) or name in self._pending:
+            return is_known
         numbers = [arg for arg in args if isinstance(arg, nodes.Node) and arg.is_number]
         is_at_a_point = 0 < len(numbers) == len(args) == len(self.names)
         return not (name in YIELDING or (is_at_a_point and _holds_unknowns(self.lookup(name))))

@@ -117,10 +117,8 @@ class Evolution:
             section, spec = problem.with_conditions(conditions), replace(problem.setting.spec, time=None)
             section.setting = replace(problem.setting, spec=spec, frame=frame)
             laws = BalanceLaws.of(section, self._marked, self._general, self.velocities)
-            moving = dict.fromkeys(
-                MOVING.format(quote(own.text)) for own in conditions if own.moves(self.time)
-            )
-            laws = replace(laws, doubts=(*laws.doubts, *moving))
+            moving = dict.fromkeys(own.text for own in problem.conditions if own.moves(self.time))
+            laws = replace(laws, doubts=(*laws.doubts, *(MOVING.format(quote(text)) for text in moving)))
             self._laws[tests] = laws.viscous() if laws.may_form_shocks else laws
         return self._laws[tests]
 
