@@ -18,7 +18,7 @@ from pinnwright.language.nodes import Node, add
 from pinnwright.language.perturbations import Directions, Perturbed
 from pinnwright.language.syntax import Syntax
 from pinnwright.problem.constants import Readings
-from pinnwright.problem.mentions import calls_in, names_used
+from pinnwright.problem.mentions import is_call, names_used, syntax_in
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.spec import Spec
 from pinnwright.results.solution import Solution
@@ -138,7 +138,8 @@ def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
 def _turn_of(problem: Problem, name: str) -> float:
     """Return a whole turn of a constant that stands only in angles, such as 360. For any other it is infinite."""
     spec = replace(problem.stated, ask={}, exact=None, guess=None)
-    calls = [call for call in calls_in(spec, PERIODIC) if name in names_used(spec, [call.text])]
+    periodic = (own for own in syntax_in(spec, PERIODIC) if is_call(own, *PERIODIC))
+    calls = [call for call in periodic if name in names_used(spec, [call.text])]
     if not (calls and problem.readings) or name in _names_outside(spec, calls):
         return np.inf
     rates = []
