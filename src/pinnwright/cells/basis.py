@@ -90,13 +90,18 @@ def boxes_round(points: Array, weights: Array, always_turned: bool = False) -> t
     return centres, axes.swapaxes(1, 2) / reach[..., None] / half[:, None]
 
 
+def by_degree(series: Array, degree: int, dim: int) -> list[Array]:
+    """Return the mean squares of the three highest degrees of orthonormal series, the highest last."""
+    ends = [size_of(degree - less, dim) for less in (3, 2, 1, 0)]
+    return [(series[..., low:high] ** 2).sum(axis=-1) for low, high in itertools.pairwise(ends)]
+
+
 def tails(series: Array, degree: int, dim: int, next_share: float) -> Array:
     """The mean square of the highest degree of orthonormal series, which may be small by chance.
 
     So it takes what the two degrees below lead one to expect, up to a share of the next one's coefficients.
     """
-    ends = [size_of(degree - less, dim) for less in (3, 2, 1, 0)]
-    lowest, below, top = ((series[..., low:high] ** 2).sum(axis=-1) for low, high in itertools.pairwise(ends))
+    lowest, below, top = by_degree(series, degree, dim)
     return top + below * np.fmin(next_share**2, below / np.where(lowest > 0, lowest, np.nan))
 
 

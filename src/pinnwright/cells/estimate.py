@@ -1,7 +1,8 @@
 """The error of a solution, as the larger of two measures.
 
-- The *prediction* is the response to the cells' roughness (see `indicators.py`). It costs one solve, and steers every
-  round. It is multiplied by how far the last refinement moved the solution, over how far the prediction fell.
+- The *prediction* is the response to the cells' roughness (see `indicators.py`), with what each cell lacks itself. It
+  costs one solve, and steers every round. It is multiplied by how far the last refinement moved the solution, over
+  how far the prediction fell.
 - The *distances* to the solutions of one and two degrees less are taken once the prediction is small enough, and
   extrapolated by their ratio, and by the decay of the series.
   Those solutions have coarser Gauss rules, so the distances hold the error of quadrature.
@@ -16,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.basis import size_of, tails
+from pinnwright.cells.basis import by_degree, size_of, tails
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import resultants_of, wall_gradients, with_resultants
 from pinnwright.cells.sizes import norms_of
@@ -27,6 +28,7 @@ SAFETY = 1.3  # on the estimate
 # The least and the most that the error is of the distance to one degree less. On smooth solutions it was 0.1 to 0.35.
 FASTEST, SLOWEST = 0.4, 4.0
 PAIR_SAFETY = 1.5  # in laminates, the error was up to three times what the decay of the series gave
+SLOWEST_DECAY = 0.5  # of a cell's series from one degree to the next, as it was beside the edges of solids
 ON_WALLS = 1.0  # the least for a flux, which holds the slowly falling error of a rough source's quadrature
 UNMEASURED = 3.0  # the factor for each measure that there was no time for
 GAINED = 0.3  # of the prediction: a refinement that gained less is taken to have gained this
@@ -132,18 +134,25 @@ class Estimate:
         return np.nan_to_num(norms_of(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
 
     @cached_property
-    def prediction(self) -> float:
+    def response(self) -> float:
+        """Return the relative error that the cells' roughness causes, near them and far away."""
         return float(self.relative(self.fit.system.on_cells(self.predicted)).max())
 
     @cached_property
-    def layer_squares(self) -> Array:
-        """(cells,): each one's part in the square of the relative error that those layers would be."""
-        shares, count = self.fit.system.space.shares, self.sizes.shape[1]
-        return (self.layers[..., :count] / self.sizes**2).sum(axis=2).max(axis=1) * shares
+    def local_squares(self) -> Array:
+        """(cells,): each one's part in the square of the relative error, by what its own polynomials lack.
 
-    @property
-    def in_layers(self) -> float:
-        return float(np.sqrt(self.layer_squares.sum()))
+        That is its layers, and the degree that would follow its highest. Neither has much energy along a long cell.
+        """
+        space, (wanted, count) = self.fit.system.space, self.sizes.shape
+        series = self.fit.on_cells[:wanted, :, :count].swapaxes(0, 1)
+        below, top = by_degree(series, space.degree, space.dim)[-2:]
+        following = top * np.fmin(SLOWEST_DECAY**2, top / below) * self.weights[:, None]
+        return ((following + self.layers[..., :count]) / self.sizes**2).sum(axis=2).max(axis=1) * space.shares
+
+    @cached_property
+    def prediction(self) -> float:
+        return float(np.sqrt(self.response**2 + self.local_squares.sum()))
 
     @property
     def is_confirmed(self) -> bool:
@@ -178,8 +187,8 @@ class Estimate:
     @property
     def error(self) -> float:
         pairs = zip(self.lower_factors, self.lower, strict=True)
-        by_degree = max((factor * own.distance for factor, own in pairs), default=0.0)
-        return SAFETY * max(by_degree, self.predicted_factor * self.prediction, self.in_layers) + self.floor
+        by_distance = max((factor * own.distance for factor, own in pairs), default=0.0)
+        return SAFETY * max(by_distance, self.predicted_factor * self.prediction) + self.floor
 
     def after(self, before: Estimate, moved: float) -> Estimate:
         """Return the estimate with the measure from the last refinement, which `moved` the solution by about the error

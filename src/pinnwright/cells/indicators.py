@@ -22,7 +22,7 @@ from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
-from pinnwright.cells.tiling import GRADING, Corners, graded, split_tiles
+from pinnwright.cells.tiling import GRADING, Corners, graded, split_at_vertices, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.walls import WallTerms
 from pinnwright.problem.partition import Partition
@@ -272,5 +272,13 @@ class Indicators:
         least = np.full(len(distinct), np.inf)
         np.minimum.at(least, which.ravel(), sizes)
         is_strong = np.bincount(which.ravel(), self.corners.is_strong[corners]) > 0
-        live = tree.tiles[np.isin(tree.tiles, mesh.tiles) | (tree.tiles >= len(mesh.tree.lows))]
-        return graded(tree, self.partition, live, distinct, least, is_strong)
+        live, toward = self._live(tree), Corners(distinct, least, is_strong)
+        touching = live[
+            np.unique(toward.touching(tree.lows[live], tree.highs[live], self.partition.touch)[0])
+        ]
+        tree = split_at_vertices(tree, self.partition, self.corners, touching)
+        return graded(tree, self.partition, self._live(tree), distinct, least, is_strong)
+
+    def _live(self, tree: Tree) -> Array:
+        """Return the tiles of a finer tree that may hold a cell."""
+        return tree.tiles[np.isin(tree.tiles, self.mesh.tiles) | (tree.tiles >= len(self.mesh.tree.lows))]

@@ -169,10 +169,12 @@ class Round:
 
     @property
     def error_shares(self) -> Array:
-        """Return each cell's share of the error, or of the missing layers if they make the estimate."""
+        """Return each cell's share of the error: by what it lacks itself, and by what its roughness causes."""
         found = self.estimate
-        is_layered = SAFETY * found.in_layers + found.floor >= found.error > found.floor
-        return found.layer_squares / found.in_layers**2 if is_layered else self.shares
+        local = found.local_squares * found.predicted_factor**2
+        caused = max(((found.error - found.floor) / SAFETY) ** 2 - local.sum(), 0.0)
+        squares = local + caused * self.shares
+        return squares / squares.sum() if 0 < squares.sum() < np.inf else self.shares
 
     @property
     def is_guarded(self) -> bool:

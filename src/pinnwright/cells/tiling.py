@@ -37,6 +37,9 @@ CENTRAL = 0.02  # what a step from the middle costs it, against as much more cle
 GRADING = 0.25
 # The power that is assumed at a rough corner of a system, as at a crack; and of a plate, as on a supported L.
 CRACK_POWER, PLATE_POWER = 0.5, 1 / 3
+# The power by which a solid is graded toward a vertex. Fichera's is 0.45, and a third dimension is worth a half more.
+VERTEX_POWER = 0.95
+LEEWAY = 0.4  # of its distance from the nearer side: how far a cut may move to line up with others
 REENTRANT = 0.999  # a power that is under 1 by more than its rounding
 
 Cut = tuple[int, float]
@@ -47,7 +50,10 @@ class TooIntricate(Exception):
 
 
 class Corners(NamedTuple):
-    """The corners in the plane, and the edges along the axes in space, at which the solution may be singular."""
+    """The places at which the solution may be singular.
+
+    In the plane they are corners. In space they are edges along the axes, and the vertices at which strong ones meet.
+    """
 
     ends: Array  # (k, 2, d)
     powers: Array  # (k,): the least power of the distance that it may hold there
@@ -64,7 +70,11 @@ class Corners(NamedTuple):
         is_strong, is_reentrant = powers < STRONG, powers < REENTRANT
         if not partition.problem.lends_powers:
             powers = np.minimum(powers, PLATE_POWER if highest_order > 2 else CRACK_POWER)
-        return Corners(ends, powers, is_strong, is_reentrant)
+        points, counts = np.unique(ends[is_strong].reshape(-1, ends.shape[2]), axis=0, return_counts=True)
+        vertices = points[(counts > 1) & (ends.shape[2] == 3), None].repeat(2, axis=1)
+        is_strong, is_reentrant = (np.pad(own, (0, len(vertices))) for own in (is_strong, is_reentrant))
+        powers = np.append(powers, np.full(len(vertices), VERTEX_POWER))
+        return Corners(np.vstack([ends, vertices]), powers, is_strong, is_reentrant)
 
     def touching(self, lows: Array, highs: Array, margin: float) -> tuple[Array, Array]:
         """The pairs of a box and a corner that lies in it or on it. An edge must run along some of it."""
@@ -239,18 +249,57 @@ def narrowest(partition: Partition) -> float:
     return 4 * NARROWEST + 1e3 * partition.problem.frame.grain
 
 
+def _aligned(partition: Partition, lows: Array, highs: Array, places: Array) -> Array:
+    """Move the (tiles, d) places of some cuts a little, to where their neighbours' cuts are likely to be.
+
+    That is a plane of the geometry if one is near, and else the simplest binary fraction of the way between two such.
+    Cuts that do not line up leave many small faces, and a front costs the cube of their number.
+    """
+    found, reaches = places.copy(), LEEWAY * np.minimum(places - lows, highs - places)
+    for axis in range(places.shape[1]) if places.shape[1] > 1 else ():
+        ends = partition.low[axis], partition.high[axis]
+        given = [seam.extents[0, 0, axis] for seam in partition.seams if seam.axis == axis]
+        planes = np.unique(np.clip([*ends, *given], *ends))
+        after = np.searchsorted(planes, places[:, axis]).clip(1, len(planes) - 1)
+        start, length = planes[after - 1], planes[after] - planes[after - 1]
+        shares, reach = (places[:, axis] - start) / length, reaches[:, axis] / length
+        # At most one multiple of this step is within reach, and at least one of its half.
+        step = np.minimum(2.0 ** np.ceil(np.log2(2 * reach)), 1.0)
+        coarse, fine = (np.round(shares / own) * own for own in (step, step / 2))
+        shares = np.where(np.abs(coarse - shares) <= reach, coarse, fine)
+        found[:, axis] = np.where(shares == 1, planes[after], start + shares * length)
+    return found
+
+
 def split_tiles(tree: Tree, partition: Partition, tiles: Array, shares: Array) -> Tree:
-    """Each tile is cut at a share of its width, along every axis on which that is not NaN."""
+    """Each tile is cut at about a share of its width, along every axis on which that is not NaN."""
     shares = np.where(tree.widths[tiles] > narrowest(partition), shares, np.nan)
-    places = tree.lows[tiles] + shares * tree.widths[tiles]
+    lows, highs = tree.lows[tiles], tree.highs[tiles]
+    places = _aligned(partition, lows, highs, lows + shares * (highs - lows))
     if not len(partition.cusps):
         return tree.split_at(tiles, places)
     for i, axis in np.argwhere(np.isfinite(places)).tolist():
-        places[i, axis] = _off_cusps(
-            partition, tree.lows[tiles[i]], tree.highs[tiles[i]], axis, places[i, axis]
-        )
+        places[i, axis] = _off_cusps(partition, lows[i], highs[i], axis, places[i, axis])
     finer = tree.split_at(tiles, places)
     return _split_by(partial(_at_plane, partition), finer, finer.tiles[finer.tiles >= len(tree.lows)])
+
+
+def split_at_vertices(tree: Tree, partition: Partition, corners: Corners, tiles: Array) -> Tree:
+    """Split some tiles of a solid until the ends of the strong edges that touch them are corners of theirs.
+
+    A tile that runs on past the end of an edge would else be graded into needles, with that vertex inside them.
+    """
+    ends, touch = corners.ends[corners.is_strong].reshape(-1, len(partition.low)), partition.touch
+
+    def cut(low: Array, high: Array) -> Cut | None:
+        points = ends[((low - touch < ends) & (ends < high + touch)).all(axis=1)]
+        depths = np.minimum(points - low, high - points)
+        if not (depths > narrowest(partition)).any():
+            return None
+        point, axis = np.unravel_index(np.argmax(depths), depths.shape)
+        return int(axis), points[point, axis]
+
+    return _split_by(cut, tree, tiles) if len(partition.low) == 3 else tree
 
 
 def graded(
@@ -269,11 +318,13 @@ def graded(
         is_long &= long_axes(lengths)
         is_within = (low + partition.touch < point) & (point < high - partition.touch)
         beside = point.clip(low, high) * (1 - GRADING) + GRADING * np.where(2 * point < low + high, high, low)
+        beside = np.where(is_within, beside, _aligned(partition, low, high, beside))
         places = np.where(is_long, np.where(is_within & is_strong[own, None], point, beside), np.nan)
         first, last = np.full((2, len(tiles), len(partition.low)), np.nan)
         np.fmin.at(first, boxes, places)
         np.fmax.at(last, boxes, places)
-        middles = (tree.lows[tiles] + tree.highs[tiles]) / 2
+        lows, highs = tree.lows[tiles], tree.highs[tiles]
+        middles = _aligned(partition, lows, highs, (lows + highs) / 2)
         count, tree = len(tree.lows), tree.split_at(tiles, np.where(first < last, middles, first))
         tiles = tree.tiles[tree.tiles >= count]
     return tree
