@@ -140,3 +140,10 @@ def test_initial_values_that_clash():
 def test_a_vector_times_its_gradient_is_ambiguous(convection):
     with pytest.raises(pw.ProblemError, match="ambiguous"):
         pw.Problem(f"laplace(U) = {convection}", "cube(2)", "U = X", unknown=["u", "v"], let={"U": "[u, v]"})
+
+
+def test_all_that_a_small_heater_on_a_solid_lets_in_is_absorbed():
+    heated = "dn(u) = 1 + 100*inside(cylinder([0.4, 1, 0.4], [0.4, 2, 0.4], 0.03))"
+    solution = pw.solve(pw.Problem("laplace(u) = u", "cube(dim=3)", [heated]), tol=1e-2)
+    found = solution.ask("integral(u)")
+    assert solution.report.verdict == "solved" and abs(found.value - 6 - 0.09 * np.pi) <= found.error < 0.1

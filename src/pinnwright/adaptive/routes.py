@@ -122,6 +122,8 @@ def reason_for_cells(problem: Problem) -> str:
         return "a flux has another formula on each of two periodic faces"
     if any(turning_conditions(problem)):
         return "the derivative in a condition turns into the domain"
+    if setting.space_dim == 3 and any("level" in test.ops for test in problem.data_switches):
+        return "a shape picks out a patch of a wall"
     if problem.features:
         return f"{quote(problem.features[0].text)} is sharp"
     if setting.dim > 2 and any((corner.exponents < STRONG).any() for corner in problem.corners):
