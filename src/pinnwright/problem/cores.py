@@ -3,6 +3,9 @@
 import contextlib
 import functools
 
+import numpy as np
+
+from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.deltas import Core
@@ -29,6 +32,29 @@ def is_impulse(core: Core, setting: Setting) -> bool:
 
 def has_impulses(setting: Setting) -> bool:
     return any(is_impulse(core, setting) for core in cores_of(setting))
+
+
+def unit_cores(setting: Setting, in_time: bool) -> list[Core]:
+    """Return the impulses, or else the other cores, in unit coordinates."""
+    found = []
+    for core in (own for own in cores_of(setting) if is_impulse(own, setting) == in_time):
+        origin, scale = setting.frame.origin[list(core.axes)], setting.frame.scale[list(core.axes)]
+        found.append(core._replace(centre=(core.centre - origin) / scale, radii=core.radii / scale))
+    return found
+
+
+def has_begun(impulse: Core, times: Array, setting: Setting) -> Array:
+    """Say whether an impulse has begun by some unit times. No value is from before one that comes at the first time."""
+    (start,), (length,) = impulse.centre, impulse.radii
+    return (start < times) | (start < setting.first_time + length)
+
+
+def past_impulses(setting: Setting, times: Array) -> Array:
+    """Return some unit times, each moved to the end of any impulse that it is within."""
+    for impulse in unit_cores(setting, in_time=True):
+        end = impulse.centre[0] + impulse.radii[0]
+        times = np.where(has_begun(impulse, times, setting), np.maximum(times, end), times)
+    return times
 
 
 def core_notes(setting: Setting) -> list[str]:

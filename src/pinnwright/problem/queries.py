@@ -14,7 +14,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.panels import Panels
-from pinnwright.geometry.patches import Patch
+from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language import nodes
 from pinnwright.language.calculus import smooth_part
@@ -42,13 +42,12 @@ AT_ONE_TIME = (
 ON_SIDE = 1e-7  # in unit coordinates: a point typed to seven digits is still on a curved side
 
 
-def _most_order(setting: Setting) -> int:
-    """Return the highest order of a derivative in a question: that of the equations, and at least two."""
+def equations_of(setting: Setting) -> list[Node]:
+    """Return the equations as they are read from the texts, at any eigenvalue."""
     if setting.spec.eigen:
-        setting = Setting.of(
-            at_value(setting.spec, ANY_VALUE), setting.scope.read, setting.frame, setting.body
-        )
-    return max(2, nodes.order_of(smooth_part(own.node) for _, own in read_equations(setting)))
+        spec = at_value(setting.spec, ANY_VALUE)
+        setting = Setting.of(spec, setting.scope.read, setting.frame, setting.body)
+    return [own.node for _, own in read_equations(setting)]
 
 
 def _holds_outside_functionals(root: Node, ops: set[str]) -> bool:
@@ -65,8 +64,9 @@ class Query:
         self.text, self.setting = text, setting
         wholes = self._read()
         if nodes.order_of(wholes) > 2:
+            most = max(2, nodes.order_of(map(smooth_part, equations_of(setting))))
             for whole in wholes:
-                refuse_high_order(whole, text, setting, _most_order(setting), "A question")
+                refuse_high_order(whole, text, setting, most, "A question")
         self.is_complex, self.parts = any(map(is_complex, wholes)), wholes
         if self.is_complex:
             self.parts = setting.scope.converted(
@@ -187,10 +187,8 @@ class Query:
                 self._refuse(
                     f"{kind} {AT_ONE_TIME if setting.timed else 'takes no keyword in this problem.'}"
                 )
-            if kind == "boundary_integral" and not self.part_of_boundary(node, [setting.body]):
-                self._take_inside(node)
-            elif kind == "boundary_integral":
-                self._refuse_inner_alternatives(node)
+            if kind == "boundary_integral":
+                self._check_surface(node, fixed.get(setting.space_dim))
             elif self._is_empty(node.args[1], fixed):
                 self._refuse(
                     "its part selects nothing of the domain. Check the shape or the test against it."
@@ -206,21 +204,22 @@ class Query:
         if "normal" in node.ops and abs(setting.body.shape.level(point[:, : setting.space_dim])) > ON_SIDE:
             self._refuse("`dn` and `normal` exist only on the boundary, and the point is not on it.")
 
-    def _take_inside(self, node: Node) -> None:
-        self.inner[node] = InnerSurface(node.args[1], self.setting)
-        if self.inner[node].is_empty:
-            self._refuse(
-                "its part selects nothing of the boundary, and no surface inside. Check it against the domain."
-            )
-
-    def _refuse_inner_alternatives(self, node: Node) -> None:
-        """Refuse a wall `or` a surface inside, of which only the wall would count."""
-        integrand, part = node.args
-        for side in part.args if part.op == "or" else ():
-            alone = nodes.make(node.op, (integrand, side), node.value)
-            if self.part_of_boundary(alone, [self.setting.body]) or InnerSurface(side, self.setting).is_empty:
-                continue
-            self._refuse("its part has both a wall and a surface inside. Add two integrals, one over each.")
+    def _check_surface(self, node: Node, time: float | None) -> None:
+        """Note a surface inside. Refuse a wall `or` such a surface, of which only the wall would count."""
+        setting, part = self.setting, node.args[1]
+        if not part_of_boundary(setting, part, time, setting.body):
+            self.inner[node] = InnerSurface(part, setting)
+            if self.inner[node].is_empty:
+                self._refuse(
+                    "its part selects nothing of the boundary, and no surface inside. Check it against the domain."
+                )
+        for side in part.args if part.op == "or" and node not in self.inner else ():
+            if not (
+                part_of_boundary(setting, side, time, setting.body) or InnerSurface(side, setting).is_empty
+            ):
+                self._refuse(
+                    "its part has both a wall and a surface inside. Add two integrals, one over each."
+                )
 
     def _is_empty(self, test: Node, fixed: dict[int, float]) -> bool:
         """Say whether a part selects nothing, as far as that can be told before solving."""
@@ -238,35 +237,6 @@ class Query:
             return len(regions.split(setting.body, [now], setting.frame)) == 1
         return False
 
-    def part_of_boundary(self, node: Node, bodies: list[Body]) -> list[Patch]:
-        """The patches of a boundary integral, taken from the regions' boundaries."""
-        setting, time = self.setting, self.fixed(node).get(self.setting.space_dim, 0.0)
-        selection = Selection(node.args[1], setting)
-        levels = [v for v in levels_of([node.args[1], *regions.switches(node.args[:1])]) if not v.degree]
-        cuts = [
-            regions.level_function(v, setting.frame, time)
-            for v in levels
-            if v.ops.isdisjoint({"normal", *FUNCTIONALS})
-        ]
-
-        def keep(points: Array, normals: Array) -> Array:
-            shape = setting.body.shape
-            outer = (shape.level(points + ASIDE * normals) >= 0) | on_slit(shape, slits_of(shape), points)
-            return outer & selection(at_time(points, setting, time), normals)
-
-        found = []
-        for body in bodies:
-            for patch in body.cut_by(cuts).boundary:
-                if patch.dim <= 1:
-                    points, _, normals = patch.place(np.full((1, patch.dim), OFF_CENTRE[0]))
-                else:
-                    points, _, normals = Panels.whole(patch).sample(8 * SURVEY_OF_A_SURFACE)
-                kept = keep(points, normals)
-                if kept.any():
-                    whole = kept.all() and patch.smooth
-                    found.append(patch if whole else patch.masked(lambda at: keep(at.points, at.normals)))
-        return found
-
 
 class Expression(Query):
     """A query whose value varies from point to point. It may be a vector or a matrix, of this `shape`."""
@@ -280,3 +250,26 @@ class Expression(Query):
                 "`dn`, `normal` and `sensitivity` have no values inside the domain. For a slope use `grad`."
             )
         return wholes
+
+
+def part_of_boundary(
+    setting: Setting, part: Node, time: float | None, body: Body, tests: Sequence[Node] = ()
+) -> list[Patch]:
+    """Return the patches of a body's boundary that are walls of a part. They also end where some tests change."""
+    selection, shape, time = Selection(part, setting), setting.body.shape, time or 0.0
+    levels = (own for own in levels_of([part, *tests]) if "normal" not in own.ops)
+
+    def keep(at: Placed) -> Array:
+        is_wall = shape.level(at.points + ASIDE * at.normals) >= 0
+        is_wall |= on_slit(shape, slits_of(shape), at.points)
+        return is_wall & selection(at_time(at.points, setting, time), at.normals)
+
+    found = []
+    for patch in body.cut_by([regions.level_function(own, setting.frame, time) for own in levels]).boundary:
+        if patch.dim <= 1:
+            kept = keep(patch.place(np.full((1, patch.dim), OFF_CENTRE[0])))
+        else:
+            kept = keep(Placed(*Panels.whole(patch).sample(8 * SURVEY_OF_A_SURFACE)))
+        if kept.any():
+            found.append(patch if kept.all() and patch.smooth else patch.masked(keep))
+    return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,10 +11,8 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.geometry.panels import Panels
-from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.quadrature import tail_of
-from pinnwright.results.narrow_features import graded_panels
+from pinnwright.geometry.surfaces import Surface
 from pinnwright.results.variants import Function, Variants
 
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
@@ -22,15 +21,18 @@ SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a p
 INTEGRAL_ROUNDING = 1e-14  # of the sum of the sizes of the terms
 MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 MORE_POINTS = 400_000  # beyond those of the first round
-MOST_GRADED = 4000  # pieces, which take about as many points again
 WORST = 1 / 8  # of the largest doubt: the pieces with more are bisected together
 SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
+UNSETTLED = 1e-3  # of the integral of the integrand's size: a smaller error is no sign of a pole
+# Each of two layers round a pole has this many times the volume of what it encloses. The inner one holds as much of the
+# integral as the outer if that diverges, and 0.87 of it for r^-0.9 on a line.
+LAYER, DIVERGING = 4.0, 0.9
 
 
 class WeightedPoints(NamedTuple):
     points: Array
     weights: Array
-    cells: Array
+    cells: Array  # or a network's materials
     normals: Array
 
     @staticmethod
@@ -42,24 +44,14 @@ class WeightedPoints(NamedTuple):
         return WeightedPoints(points, weights, np.broadcast_to(cells, len(points)), normals)
 
 
-class Integral(NamedTuple):
-    values: Array  # by variant
-    error: float  # of quadrature
-    hidden: float = 0.0  # the share of the domain in which a test on the solution may change unseen
-
-
-# It makes rules from a box and the number of points along each line.
-RuleMaker = Callable[[Array, Array, int], Iterator[WeightedPoints]]
-# It gives the weighted integrand by variant, or only for the solution itself.
+# It gives the (variants, n) integrand at a rule's points, or if it is `alone` only the solution's own row.
 Integrand = Callable[[WeightedPoints, bool], Array]
 
 
 class Effort(NamedTuple):
-    accuracy: float  # relative; bisection stops here even where the solution is better
+    share: float  # of the solution's error: bisection stops once its own is so small
+    accuracy: float  # relative; it stops here even where the solution is better
     overhead: int  # a piece's rules cost as much as so many points
-
-
-PLAIN = Effort(1e-13, 100)
 
 
 class Piece(NamedTuple):
@@ -68,91 +60,106 @@ class Piece(NamedTuple):
     low: Array
     high: Array
     order: int  # points along each line
-    rule: RuleMaker
-
-    def finer(self) -> Piece:
-        return self._replace(order=self.order + FINER)
+    rule: Callable[[Piece], Iterator[WeightedPoints]]
+    place: Function  # from the coordinates of the box to unit points
+    cuts: Sequence[Surface] = ()  # in those coordinates, at which the integrand may change formula
 
     @property
     def widths(self) -> Array:
         """The box's widths along those axes on which it has any."""
         return (self.high - self.low)[self.high > self.low]
 
-    def parted(self, panels: Panels) -> list[Piece]:
-        """Return its parts that stand for some panels of the unit cube."""
-        ends = zip(self.place(panels.low).points, self.place(panels.low + panels.size).points, strict=True)
-        return [self._replace(low=low, high=high) for low, high in ends]
+    def finer(self) -> Piece:
+        return self._replace(order=self.order + FINER)
 
-    def place(self, cube: Array) -> Placed:
+    def from_cube(self, cube: Array) -> Array:
+        """Return the points of the box for those of a unit cube, which has an axis for each of its widths."""
         shares = np.zeros((len(cube), len(self.low)))
         shares[:, self.high > self.low] = cube
-        points = np.where(shares < 1, self.low + shares * (self.high - self.low), self.high)
-        return Placed(points, np.ones(len(cube)))
+        return np.where(shares < 1, self.low + shares * (self.high - self.low), self.high)
+
+    def parted(self, lows: Array, sizes: Array) -> list[Piece]:
+        """Return its parts that stand for some boxes in that cube."""
+        ends = zip(self.from_cube(lows), self.from_cube(lows + sizes), strict=True)
+        return [self._replace(low=low, high=high) for low, high in ends]
 
     def bisected(self) -> list[Piece]:
-        whole = Panels.whole(Patch(len(self.widths), self.place))
-        return self.parted(whole.split(np.ones(whole.low.shape, bool)))
-
-
-def graded(pieces: list[Piece], features: list[Function]) -> list[Piece]:
-    """Split pieces until a rule cannot step over a narrow feature of the integrand."""
-    found: list[Piece] = []
-    while pieces and features and len(found) < MOST_GRADED:
-        piece = pieces.pop()
-        patch = Patch(len(piece.widths), piece.place)
-        found += piece.parted(graded_panels(patch, features, False, MOST_GRADED - len(found)))
-    return found + pieces
+        return self.parted(np.array(list(itertools.product((0, 0.5), repeat=len(self.widths)))), 0.5)
 
 
 def summed(
-    pieces: list[Piece], terms: Integrand, variants: Variants, share: float, effort: Effort = PLAIN
+    pieces: list[Piece],
+    integrand: Integrand,
+    unseen: Callable[[list[Piece]], Array],
+    variants: Variants,
+    effort: Effort,
 ) -> tuple[Array, float]:
-    """Return the integral by variant, and the error of quadrature, which should end under a `share` of the
-    solution's.
+    """Return the integral by variant, and the error of quadrature.
+
+    `unseen` tells for each of some pieces what both its rules may miss, over its volume.
     """
+    owners, weights, terms = _sampled(pieces, integrand, alone=False)
+    if not len(owners):
+        return np.zeros(len(variants)), 0.0
+    used, owners = np.unique(owners, return_inverse=True)
+    pieces, total, size = [pieces[i] for i in used], terms.sum(axis=1), np.abs(terms[0]).sum()
+    aim = WITHOUT_BAR * size if variants.uncertainty is None else effort.share * variants.bar(total)
+    allowed, budget, estimates = max(aim, effort.accuracy * size), MORE_POINTS, []
 
-    def sums(some: Sequence[Piece], alone: bool) -> tuple[Array, Array]:
-        """For each piece its integral by variant, and its number of points."""
-        found = [(i, at) for i, p in enumerate(some) for at in p.rule(p.low, p.high, p.order)]
-        if not found:
-            return np.zeros((1 if alone else len(variants), len(some))), np.zeros(len(some))
-        owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
-        values = terms(
-            WeightedPoints(*map(np.concatenate, zip(*(at for _, at in found), strict=True))), alone
-        )
-        totals = np.array([np.bincount(owners, row, len(some)) for row in values])
-        return totals, np.bincount(owners, minlength=len(some))
+    def judged(new: list[Piece], coarse: Array, fine: Array, volumes: Array) -> Array:
+        return np.array([fine, SAFETY * (np.abs(fine - coarse) + unseen(new) * volumes)])
 
-    rough, counts = sums(pieces, alone=False)
-    total, coarse = rough.sum(axis=1), rough[0, counts > 0]
-    pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
-    size = np.abs(coarse).sum()
-    allowed = max(
-        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
-        effort.accuracy * size,
-    )
-    (fine,), _ = sums([piece.finer() for piece in pieces], alone=True)
-    budget, estimates = MORE_POINTS, [fine.sum()]
+    finer, _, (finer_terms,) = _sampled([piece.finer() for piece in pieces], integrand, alone=True)
+    fine = np.bincount(finer, finer_terms, len(pieces))
+    sums, doubts = judged(pieces, np.bincount(owners, terms[0]), fine, np.bincount(owners, weights))
     for _ in range(MOST_ROUNDS):
-        doubts = SAFETY * np.abs(fine - coarse)
+        estimates.append(sums.sum())
         if not doubts.sum() > allowed or budget < 0 or clock.is_late():
             break
-        is_worst = (doubts > WORST * doubts.max()) & ~_is_smallest(pieces)
-        if not is_worst.any():
+        is_kept = (doubts <= WORST * doubts.max()) | _are_smallest(pieces)
+        if not (new := [half for i in np.flatnonzero(~is_kept) for half in pieces[i].bisected()]):
             break
-        new = [half for i in np.flatnonzero(is_worst) for half in pieces[i].bisected()]
-        (both,), counts = sums([*new, *(piece.finer() for piece in new)], alone=True)
-        more_coarse, more_fine = np.split(both, 2)
-        pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
-        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine)
-        budget -= counts.sum() + effort.overhead * len(new)
-        estimates.append(fine.sum())
+        owners, weights, (terms,) = _sampled([*new, *(piece.finer() for piece in new)], integrand, alone=True)
+        (coarse, fine), (volumes, _) = (
+            np.bincount(owners, own, 2 * len(new)).reshape(2, -1) for own in (terms, weights)
+        )
+        sums, doubts = np.hstack([[sums[is_kept], doubts[is_kept]], judged(new, coarse, fine, volumes)])
+        pieces = [*itertools.compress(pieces, is_kept), *new]
+        budget -= len(owners) + effort.overhead * len(new)
     # In the smallest pieces, both rules miss about as much again of a singularity.
-    unreached = np.abs(fine[_is_smallest(pieces)]).sum()
-    doubt = SAFETY * np.abs(fine - coarse).sum()
-    error = doubt + unreached + (doubt > allowed) * tail_of(estimates) + INTEGRAL_ROUNDING * size
-    return total + (fine.sum() - total[0]), float(error)
+    error = doubts.sum() + np.abs(sums[_are_smallest(pieces)]).sum()
+    if error > max(allowed, UNSETTLED * size) and _has_a_pole(
+        pieces, doubts > WORST * doubts.max(), integrand
+    ):
+        error = np.inf
+    error += (doubts.sum() > allowed) * tail_of(estimates) + INTEGRAL_ROUNDING * size
+    return total + (sums.sum() - total[0]), float(error)
 
 
-def _is_smallest(pieces: Sequence[Piece]) -> Array:
+def _sampled(pieces: list[Piece], integrand: Integrand, alone: bool) -> tuple[Array, Array, Array]:
+    """Return for each point of some pieces' rules the number of its piece, its weight, and its terms by variant."""
+    found = [(i, at) for i, piece in enumerate(pieces) for at in piece.rule(piece)]
+    if not found:
+        return np.zeros(0, int), np.zeros(0), np.zeros((1, 0))
+    owners = np.concatenate([np.full(len(at.weights), i) for i, at in found])
+    whole = WeightedPoints(*map(np.concatenate, zip(*(at for _, at in found), strict=True)))
+    return owners, whole.weights, integrand(whole, alone) * whole.weights
+
+
+def _are_smallest(pieces: Sequence[Piece]) -> Array:
     return np.array([0 < piece.widths.max(initial=0) <= SMALLEST for piece in pieces], bool)
+
+
+def _has_a_pole(pieces: list[Piece], is_unresolved: Array, integrand: Integrand) -> bool:
+    """Say whether an integrand is too large on too much of the domain for its integral to be finite.
+
+    Its size is rearranged in decreasing order, against the volume v on which it is larger. Whether a pole is at a
+    point, on a line or on a surface, the integral diverges if that falls as 1/v or faster. This is judged from the
+    volume of the unresolved pieces on.
+    """
+    owners, weights, (terms,) = _sampled([piece.finer() for piece in pieces], integrand, alone=True)
+    order = np.argsort(-np.abs(terms / weights))
+    volumes, sums = np.cumsum(weights[order]), np.cumsum(np.abs(terms[order]))
+    core = min(weights[is_unresolved[owners]].sum(), volumes[-1] / LAYER**3)
+    inner, outer = np.diff(np.interp(core * LAYER ** np.arange(3), volumes, sums))
+    return bool(inner > DIVERGING * outer)

@@ -9,6 +9,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.results.asked import Asked
 from pinnwright.results.variants import Variants
 
 ON_AXIS = 1e-14  # in unit coordinates
@@ -17,32 +18,30 @@ ASIDE = 1e-7  # in unit coordinates: a test is read a little way inside the doma
 NOISE_MARGIN = 10.0  # over the largest error at those points, since cells between them may have more
 
 
-def with_limits(expression: Node, fixed: dict[int, float], variants: Variants, is_search: bool) -> Node:
+def with_limits(asked: Asked) -> Node:
     """Return the expression with each u/r as its limit u_r, by L'Hôpital's rule, if the fixed coordinates are the axis.
 
     That is for an unknown, or a slope of one, that is zero all along the axis. Any other has no limit. A search
     along the radius takes the limit wherever u and r u_r differ by no more than u errs on the axis.
     """
-    setting, radial = variants.setting, variants.setting.axis_of_revolution
-    if radial is None:
+    setting, expression, fixed = asked.setting, asked.expression, asked.fixed
+    if (radial := setting.axis_of_revolution) is None:
         return expression
     axis = setting.frame.to_unit(np.zeros(setting.dim))[radial]
-    if not (abs(fixed[radial] - axis) <= ON_AXIS if radial in fixed else is_search):
+    if not (abs(fixed[radial] - axis) <= ON_AXIS if radial in fixed else asked.sign):
         return expression
     points = setting.scatter(SURVEY).copy()
     points[:, radial] = axis
     points = points[setting.contains(points)]
-    radius, limits = nodes.coordinate(radial), {}
+    radius, aside, limits = nodes.coordinate(radial), float(ASIDE * setting.frame.scale[radial]), {}
     for product in nodes.occurrences("*", [expression]):
         powers = dict(map(_as_power, product.args))
         for base, power in powers.items():
             is_ratio = base.op == "u" and len(base.value.axes) < 2 and powers.get(radius) == -power < 0
-            if is_ratio and (noise := _noise(base, points, variants)) is not None:
+            if is_ratio and (noise := _noise(base, points, asked.variants)) is not None:
                 others = [factor for factor in product.args if _as_power(factor)[0] not in (base, radius)]
                 slope = derivative(base, radial)
-                slack = (slope * float(ASIDE * setting.frame.scale[radial])) ** 2 + (
-                    NOISE_MARGIN * noise
-                ) ** 2
+                slack = (slope * aside) ** 2 + (NOISE_MARGIN * noise) ** 2
                 is_alike = nodes.compare("<=", (base - radius * slope) ** 2 - slack)
                 limit = nodes.multiply([*others, slope**power])
                 limits[product] = (
@@ -51,12 +50,11 @@ def with_limits(expression: Node, fixed: dict[int, float], variants: Variants, i
     return nodes.substitute(expression, limits)
 
 
-def error_of_limits(plain: Node, limited: Node, place: Array, variants: Variants) -> float:
-    """Return what those limits may change a value by, at a user's point beside the axis."""
-    points = np.array([place, place])
-    points[1, variants.setting.axis_of_revolution] = 0.0
-    points = variants.setting.frame.to_unit(points)
-    (here, on_axis), (whole, _) = (variants.function(own)(points) for own in (limited, plain))
+def error_of_limits(limited: Asked, plain: Node, top: Array) -> float:
+    """Return what those limits may change a plain expression by, at a unit point beside the axis."""
+    setting, points = limited.setting, np.array([top, top])
+    points[1, setting.axis_of_revolution] = setting.frame.to_unit(0 * top)[setting.axis_of_revolution]
+    (here, on_axis), (whole, _) = limited.at(points), limited.of(plain).at(points)
     return float(np.fmin(abs(here - whole), abs(here - on_axis)))
 
 

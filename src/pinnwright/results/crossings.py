@@ -11,9 +11,9 @@ from pinnwright.arrays import Array
 from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.fields.composite import Windows
-from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, occurrences, order_of
-from pinnwright.results.core_errors import are_within_impulses
+from pinnwright.problem.cores import past_impulses
+from pinnwright.results.asked import Asked
 from pinnwright.results.narrow_features import feature_offsets
 from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells
 from pinnwright.results.variants import OFF_SURFACE, Variants
@@ -63,38 +63,39 @@ class _Samples(NamedTuple):
 Sampler = Callable[[Array], _Samples]
 
 
-def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> tuple[float, float]:
+def crossing(asked: Asked) -> tuple[float, float]:
     """The first zero along the free coordinate and its error, in the user's units; NaN if there is none.
 
     The error spans the stretch from where the expression first comes within its bar of zero to where it
     leaves it on the other side.
     """
-    setting, line, program = variants.setting, section(variants.setting, fixed), Program.of([expression])
-    axis = next(axis for axis in range(setting.dim) if axis not in fixed)
+    setting, variants, expression, line = asked.setting, asked.variants, asked.expression, section(asked)
+    axis = int(asked.is_free.argmax())
 
     def sampled(along: Array) -> _Samples:
         points, density, _ = line.place(along[:, None])
         found, inside = np.full((2, len(along)), np.nan), density > 0
         if not inside.any():
             raise ProblemError(NOTHING_SELECTED)
-        found[:, inside] = variants.with_bars(program, points[inside])
+        found[:, inside] = variants.with_bars(asked.program, points[inside])
         return _Samples(along, setting.frame.to_user(points)[:, axis], *found)
 
     def at(time: float) -> tuple[float, float]:
         _, _, (value,), (bar,) = sampled(np.array([time]))
         return value, bar
 
-    places, is_in_time = _first_places(expression, fixed, axis, variants), axis == setting.time_axis
+    places, is_in_time = _first_places(asked, axis), axis == setting.time_axis
     points = line.place(places[:, None]).points
     if is_in_time and order_of([expression]):
-        is_kept = ~are_within_impulses(setting, points[:, -1])
+        is_kept = past_impulses(setting, points[:, -1]) == points[:, -1]
         if setting.timed and abs(setting.body.shape.level(points[:1, :-1])[0]) < ON_WALL:
             is_kept &= places >= past_a_leap(at, expression, variants)
         places = places[is_kept]
     samples = sampled(places)
     sizes = np.abs(samples.value[np.isfinite(samples.value) & (samples.along > AT_START)])
     typical, high, highest = np.quantile(sizes, [0.5, HIGH, 1]) if len(sizes) else np.zeros(3)
-    huge, is_quotient = max(POLE * typical, high), _is_quotient(expression)
+    huge = max(POLE * typical, high)
+    is_quotient = any(own.exponent < 0 for own in occurrences("^", [expression]))
     rounding = LINE_ROUNDING * (min(highest, huge) if is_quotient else highest)
     samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
     if is_quotient:
@@ -133,10 +134,6 @@ def _with_first_step_doubted(samples: _Samples, end: float) -> _Samples:
     )
 
 
-def _is_quotient(expression: Node) -> bool:
-    return any(own.args[1].is_number and own.args[1].value < 0 for own in occurrences("^", [expression]))
-
-
 def _without_poles(samples: _Samples, typical: float, huge: float) -> _Samples:
     """Return the samples of a quotient, without its 0/0 at the start, and with no change of sign at a pole."""
     along, _, value, bar = samples
@@ -170,15 +167,15 @@ def past_a_leap(
     return first
 
 
-def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
+def _first_places(asked: Asked, axis: int) -> Array:
     """Return places from 0 to 1, with enough in every narrow feature, window of time and cell."""
-    setting, field = variants.setting, variants.layout
-    surveyed, _ = survey(section(setting, fixed), feature_offsets(expression, variants))
+    setting, field = asked.setting, asked.variants.layout
+    surveyed, _ = survey(section(asked), feature_offsets(asked))
     found = np.union1d(LINE, surveyed)
     if isinstance(field, Windows) and axis == setting.space_dim:
         ends = np.array([0, *field.breaks, 1])
         found = np.union1d(found, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
-    in_cells = survey_of_cells(variants, fixed)[0][:, axis]
+    in_cells = survey_of_cells(asked)[0][:, axis]
     low, high = setting.unit_box[:, axis]
     found = np.union1d(found, ((in_cells - low) / (high - low)).clip(0, 1))
     return found[np.diff(found, prepend=-1) > DISTINCT]

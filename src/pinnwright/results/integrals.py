@@ -2,237 +2,238 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.field import OnCells
-from pinnwright.cells.transient.slabs import Slabs
-from pinnwright.geometry.body import Body
-from pinnwright.geometry.panels import Panels, warped
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.quadrature import integrate
-from pinnwright.geometry.shapes import Shape, Sphere
-from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.functions import absolute
 from pinnwright.language.nodes import Node
 from pinnwright.language.ranges import STEEP
-from pinnwright.problem import regions
-from pinnwright.problem.queries import Query
-from pinnwright.problem.rows import ANYWHERE, Field
-from pinnwright.problem.section import frozen
-from pinnwright.problem.setting import Setting
-from pinnwright.results.adaptive_quadrature import PLAIN, WITHOUT_BAR, Integral, Piece, WeightedPoints, summed
-from pinnwright.results.cell_integrals import integral_inside, integral_on_cells
+from pinnwright.problem.conditions import Selection
+from pinnwright.problem.rows import ANYWHERE
+from pinnwright.problem.sides import at_time
+from pinnwright.results.adaptive_quadrature import (
+    UNSETTLED,
+    WITHOUT_BAR,
+    Effort,
+    Integrand,
+    Piece,
+    WeightedPoints,
+    summed,
+)
+from pinnwright.results.asked import Asked
 from pinnwright.results.narrow_features import graded_panels, kinks_at, offsets_of_integrand
-from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
-from pinnwright.results.unbounded import changes_of_condition
-from pinnwright.results.variants import Variants, material_shapes
+from pinnwright.results.pieces import patches_of, piece_of, pieces_inside, pieces_on_cells
+from pinnwright.results.thresholds import (
+    Threshold,
+    exposed,
+    fixed_tests,
+    moving_levels,
+    shifted,
+    uncut_kinks,
+    unseen_kinks,
+)
+from pinnwright.results.variants import Function
 
-ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
-ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass
-FINE_BUDGET = {0: 1, 1: 20_000, 2: 60_000, 3: 250_000}  # by the patch's dimension
-SHARE_OF_BAR = 0.2  # quadrature stops once its own error is this much of the solution's
-ON_CURVES = 1e-6  # points are cheap there, and fluxes at corners need them
-
-CUT_ORDER = 8  # Gauss points along each line of a rule that is cut at a threshold
+ON_CELLS = Effort(0.05, 1e-13, 100)
+ON_CURVES = Effort(
+    1e-4, 1e-13, 100
+)  # of cells. Points are cheap there, and a balance is far better than its bar
+ON_PATCHES = Effort(0.2, 1e-13, 2_000)
+# By dimension. Each further one makes a rule that is cut at a threshold some ten times dearer.
+AT_THRESHOLDS = {1: (1e-13, 1_000), 2: (1e-6, 5_000), 3: (1e-3, 50_000)}
+# On a patch: the accuracy of a first pass, which only has to find the size of the bar; that on a curve; and its points.
+ROUGH, ROUGH_ON_CURVES, ROUGH_BUDGET = 1e-5, 1e-6, 6_000
+FINE_BUDGET = {0: 1, 1: 20_000, 2: 60_000, 3: 250_000}  # of the second, by the patch's dimension
+MOST_GRADED = 4000  # pieces of cells, which take about as many points again
+SLIVER = (
+    1e-13  # a point of a cell's wall that stands for less length may be within rounding of a singular one
+)
 LEVEL_SURVEY = 400  # points, of which those nearest to a threshold tell how uncertain it is
 # Of the integral of an integrand's size. With a wider bar, under 300 random points carry it, and a peak may be missed.
 FEW_HITS = 0.3
 UNSAMPLED = 2e-4  # the share of a patch that quasi-Monte Carlo's points all miss once in a thousand times
 
-Part = tuple[Patch, int]  # and the material that it lies in
+
+class Integral(NamedTuple):
+    values: Array  # by variant
+    error: float  # of quadrature
+    hidden: float = 0.0  # the share of the domain in which a test on the solution may change unseen
 
 
-def materials(field: Field, setting: Setting) -> list[tuple[Body, int]]:
-    """The regions on which a field is smooth."""
-    bodies = [(_body(shape), region) for region, shape in enumerate(material_shapes(field))]
-    return bodies or [(setting.body, ANYWHERE)]
-
-
-@functools.lru_cache(maxsize=64)
-def _body(shape: Shape) -> Body:
-    return Body(shape)
-
-
-def _boundary(query: Query, node: Node, field: Field) -> list[Part]:
-    marks = changes_of_condition(query.setting) if query.setting.space_dim == 2 else ()
-    return [
-        (patch, region)
-        for body, region in materials(field, query.setting)
-        for patch in query.part_of_boundary(node, [replace(body, marks=marks)])
-    ]
-
-
-def _interior(setting: Setting, integrand: Node, field: Field, time: float | None) -> list[Part]:
-    """The domain, cut at the field's interfaces and where the integrand changes formula."""
-    tests = fixed_tests(integrand)
-    if time is not None:
-        tests = [frozen(test, setting.frame, time) for test in tests]
-    tests = [test for test in tests if test.free and not test.depends_on(setting.space_dim)]
-    pieces = []
-    for body, region in materials(field, setting):
-        parts = [body]
-        if tests and not isinstance(body.shape, Sphere):
-            with contextlib.suppress(regions.Unresolved):  # the jump then shows in the quadrature's error
-                parts = regions.split(body, tests, setting.frame)
-        pieces += [(patch, region) for part in parts for patch in part.interior]
-    return pieces
-
-
-def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> tuple[Array, float]:
-    """An integral, mean or boundary integral by variant, and the error of its quadrature."""
-    setting = query.setting
-    if not variants.has_reached(query.fixed(node).get(setting.space_dim, 1.0)):
+def integral(asked: Asked) -> tuple[Array, float]:
+    """Return an integral, a mean or a boundary integral by variant, and the error of its quadrature."""
+    setting, variants = asked.setting, asked.variants
+    if not variants.has_reached(1.0 if asked.time is None else asked.time):
         return np.full(len(variants), np.nan), np.nan
-    values, error, hidden = _in_unit_coordinates(query, node, integrand, variants)
-    if levels := moving_levels(integrand, setting.space_dim - (node.value[0] == "boundary_integral")):
-        error += _from_thresholds(query, node, integrand, levels, variants, values[0], hidden)
-    if setting.space_dim > 3 and not values[0] and _may_be_narrow(integrand, setting):
+    values, error, hidden = _in_unit_coordinates(asked)
+    if levels := moving_levels(asked.expression, asked.dim):
+        error += _from_thresholds(asked, levels, values[0], hidden)
+    if setting.space_dim > 3 and not values[0] and _may_be_narrow(asked):
         error = np.inf  # No random point has met it.
-    if node.value[0] == "mean":
-        volumes, doubt, _ = _in_unit_coordinates(query, node, nodes.ONE, variants)
-        volume = volumes[0]
+    if asked.kind == "mean":
+        (volume, *_), doubt, _ = _in_unit_coordinates(asked.of(nodes.ONE))
         return values / volume, (error + abs(values[0]) * doubt / volume) / volume
     stretch = np.prod(setting.frame.scale[: setting.space_dim])
     return values * stretch, error * stretch
 
 
-def _may_be_narrow(integrand: Node, setting: Setting) -> bool:
+def _may_be_narrow(asked: Asked) -> bool:
     """Whether an integrand has a steep function, or a test on the place."""
-    is_part = any(test.free % 2**setting.space_dim for test in fixed_tests(integrand))
-    return is_part or not integrand.ops.isdisjoint(STEEP)
+    is_part = any(test.free % 2**asked.setting.space_dim for test in fixed_tests(asked.expression))
+    return is_part or not asked.expression.ops.isdisjoint(STEEP)
 
 
-def _from_thresholds(
-    query: Query,
-    node: Node,
-    integrand: Node,
-    levels: list[Node],
-    variants: Variants,
-    value: float,
-    hidden: float,
-) -> float:
+def _from_thresholds(asked: Asked, levels: list[Node], value: float, hidden: float) -> float:
     """What the solution's error does by moving the thresholds, which no point of a rule shows, and what
     may lie behind those that were not found."""
-    points = query.setting.scatter(LEVEL_SURVEY)
-    for axis, place in query.fixed(node).items():
-        points[:, axis] = place
-    bars, error = {}, 0.0
+
+    def total(integrand: Node) -> float:
+        return _in_unit_coordinates(asked.of(integrand)).values[0]
+
+    points, integrand, bars, error = asked.scatter(LEVEL_SURVEY), asked.expression, {}, 0.0
     for level in levels:
-        found, own_bars = variants.with_bars(Program.of([level]), points)
+        found, own_bars = asked.variants.with_bars(Program.of([level]), points)
         nearest = np.argsort(np.abs(found))[: LEVEL_SURVEY // 4]
         bars[level] = float(np.fmax.reduce(own_bars[nearest]))
     if np.isnan(list(bars.values())).any():
         return np.inf
-    if any(bars.values()):
-        for sign in (1, -1):
-            moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})
-            error = max(error, abs(_in_unit_coordinates(query, node, moved, variants).values[0] - value))
-    if not hidden:
-        return error
-    for level in levels:
+    for sign in (1, -1) if any(bars.values()) else ():
+        moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})
+        error = max(error, abs(total(moved) - value))
+    for level in levels if hidden else ():
         others = dict.fromkeys(levels, nodes.number(-1))
-        jump = shifted(integrand, others | {level: nodes.ONE}) - shifted(integrand, others)
-        size = _in_unit_coordinates(query, node, absolute(jump), variants).values[0]
-        if np.isnan(size):  # A branch, such as a root, has no value beyond its own test.
-            size = _in_unit_coordinates(query, node, absolute(integrand), variants).values[0]
-        error += hidden * size
+        size = total(absolute(shifted(integrand, others | {level: nodes.ONE}) - shifted(integrand, others)))
+        # A branch, such as a root, has no value beyond its own test.
+        error += hidden * (total(absolute(integrand)) if np.isnan(size) else size)
     return error
 
 
-def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Variants) -> Integral:
-    setting, field, on_boundary = query.setting, variants.layout, node.value[0] == "boundary_integral"
-    time = query.fixed(node).get(setting.space_dim)
-    if node in query.inner:
-        return integral_inside(query.inner[node], integrand, time, variants)
-    if isinstance(field, OnCells | Slabs):
-        return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
-    parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
-    features = offsets_of_integrand(integrand, variants)
-    program = Program.of([integrand])
-    parts = parts if time is None else [(patch.during(time, time), region) for patch, region in parts]
-    panels = [(graded_panels(patch, features, is_warped=True), region) for patch, region in parts]
-    kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
-    if not (levels := moving_levels(integrand, setting.space_dim - on_boundary) + kinks):
-        return Integral(*_integrated(program, panels, variants, on_boundary))
-    found = []
-    for own, region in panels:
-        if own.patch.smooth and own.patch.dim in EFFORT:
-            found.append(_cut_at(levels, program, own, region, variants, on_boundary))
-        else:
-            unsampled = UNSAMPLED if own.patch.dim else 0.0
-            found.append(Integral(*_integrated(program, [(own, region)], variants, on_boundary), unsampled))
-    values, errors, hidden = zip(*found, strict=True)
-    return Integral(sum(values), sum(errors), max(hidden))
+def _in_unit_coordinates(asked: Asked) -> Integral:
+    variants, features = asked.variants, offsets_of_integrand(asked)
+    levels = moving_levels(asked.expression, asked.dim)
+    effort = ON_CURVES if asked.is_on_surface and asked.dim < 2 and not asked.surface else ON_CELLS
+    if asked.surface:
+        pieces = list(pieces_inside(asked, asked.surface))
+    elif cells := variants.cells_at(asked.time or 0.0):
+        pieces = pieces_on_cells(asked, cells)
+    else:
+        return _on_patches(asked, levels, features)
+    return _summed(asked, [(_graded(pieces, features, MOST_GRADED), ANYWHERE)], levels, effort)
 
 
-def _cut_at(
-    levels: list[Node], program: Program, panels: Panels, region: int, variants: Variants, on_boundary: bool
+def _on_patches(asked: Asked, levels: list[Node], features: list[Function]) -> Integral:
+    """Integrate a network. Plain rules on its patches are quickest, but only pieces follow a kink or tell a pole."""
+    patches = list(patches_of(asked))
+    if asked.time is not None and not asked.is_on_surface:
+        levels = levels + kinks_at(asked.variants, asked.time)
+    smooth = [(patch, region) for patch, region in patches if patch.smooth and patch.dim in AT_THRESHOLDS]
+    if not (smooth and (levels or uncut_kinks(asked))):
+        values, error, size = _by_plain_rules(asked, patches, features)
+        if not (smooth and UNSETTLED * size < error < np.inf):
+            return Integral(values, error, UNSAMPLED if levels and asked.dim else 0.0)
+    others = [own for own in patches if own not in smooth]
+    parts = [(_graded([piece_of(patch, region)], features, 0), region) for patch, region in smooth]
+    parts = [([half for piece in some for half in piece.bisected()], region) for some, region in parts]
+    found, (values, error, _) = (
+        _summed(asked, parts, levels, ON_PATCHES),
+        _by_plain_rules(asked, others, features),
+    )
+    return Integral(found.values + values, found.error + error, max(found.hidden, UNSAMPLED * bool(others)))
+
+
+def _summed(
+    asked: Asked, parts: list[tuple[list[Piece], int]], levels: list[Node], effort: Effort
 ) -> Integral:
-    """Integrate by rules that end where the levels are zero. Pieces are boxes in the panels' cube."""
-    thresholds = [Threshold(variants.function(level, region)) for level in levels]
-    surfaces = [own.through(lambda cube: panels.place(cube).points) for own in thresholds]
-    unwarped = [own.through(lambda cube: panels.patch.place(cube).points) for own in thresholds]
-
-    def rule(low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
-        cube, weights = volume_rule(low, high, surfaces, count)
-        points, density, normals = panels.place(cube)
-        if on_boundary:
-            density = density * variants.setting.frame.user_normals(normals)[1]
-        yield WeightedPoints.of(points, weights * density, normals=normals)
-
-    def terms(at: WeightedPoints, alone: bool) -> Array:
-        normals = at.normals if on_boundary else None
-        return variants.evaluate(program, at.points, normals, region, alone) * at.weights
-
-    def may_hide(low: Array, high: Array) -> bool:  # the warp makes every level flat at the cube's faces
-        return any(surface.may_hide_in(warped(low), warped(high)) for surface in unwarped)
-
-    whole = [
-        Piece(low, low + size, CUT_ORDER, rule) for low, size in zip(panels.low, panels.size, strict=True)
-    ]
-    pieces, hidden = exposed([part for piece in whole for part in piece.bisected()], may_hide)
-    return Integral(*summed(pieces, terms, variants, SHARE_OF_BAR, EFFORT[panels.patch.dim]), hidden)
+    """Sum over the pieces of some parts, each with one chart and one material, by rules that end at the thresholds."""
+    pieces, hidden = [], 0.0
+    for some, region in parts:
+        if levels and asked.dim and some:
+            thresholds = [
+                Threshold(asked.variants.function(own, region)).through(some[0].place) for own in levels
+            ]
+            some, share = exposed(some, thresholds)
+            hidden, effort = max(hidden, share), Effort(effort.share, *AT_THRESHOLDS[asked.dim])
+        pieces += some
+    return Integral(
+        *summed(pieces, _integrand(asked), partial(unseen_kinks, asked), asked.variants, effort), hidden
+    )
 
 
-def _integrated(
-    program: Program, pieces: list[tuple[Panels, int]], variants: Variants, on_boundary: bool
-) -> tuple[Array, float]:
+def _graded(pieces: list[Piece], features: list[Function], most: int) -> list[Piece]:
+    """Split pieces until a rule cannot step over a narrow feature. With no `most`, one may take a patch's number."""
+    found: list[Piece] = []
+    while pieces and features and len(found) < (most or 1):
+        piece = pieces.pop()
+        panels = graded_panels(_as_patch(piece), features, most - len(found))
+        found += piece.parted(panels.low, panels.size)
+    return found + pieces
+
+
+def _as_patch(piece: Piece) -> Patch:
+    return Patch(len(piece.widths), lambda cube: Placed(piece.place(piece.from_cube(cube)), None))
+
+
+def _integrand(asked: Asked) -> Integrand:
+    """Return the integrand on a rule's points. On a surface it is zero off the part, and counts the user's area."""
+    setting, is_on_walls = (
+        asked.setting,
+        asked.is_on_surface and asked.variants.is_on_cells and not asked.surface,
+    )
+    variants = replace(asked.variants, is_on_walls=True) if is_on_walls else asked.variants
+    selection = Selection(asked.part, setting)
+
+    def integrand(at: WeightedPoints, alone: bool) -> Array:
+        points, ways = at_time(at.points, setting, asked.time or 0.0), 1 * (at.weights > 0)
+        if asked.surface:  # The values are those on the side that its own normal leaves.
+            ways = asked.surface.facing(points, at.normals)
+        elif is_on_walls:
+            ways = selection(points, at.normals) & (at.weights > SLIVER ** max(1, asked.dim))
+        own, found = ways != 0, np.zeros((1 if alone else len(variants), len(points)))
+        if own.any():
+            normals = (at.normals * ways[:, None])[own] if asked.is_on_surface else None
+            region = ANYWHERE if (at.cells < 0).all() else at.cells[own]
+            found[:, own] = variants.evaluate(asked.program, points[own], normals, region, alone)
+        return found * setting.frame.user_normals(at.normals)[1] if asked.is_on_surface else found
+
+    return integrand
+
+
+def _by_plain_rules(
+    asked: Asked, patches: list[tuple[Patch, int]], features: list[Function]
+) -> tuple[Array, float, float]:
+    """Return an integral by variant, its error, and the integral of its size, by Gauss's rules or quasi-Monte Carlo."""
+    variants, integrand = asked.variants, _integrand(asked)
+
     def over(panels: Panels, region: int, accuracy: float, budget: int, alone: bool) -> tuple[Array, float]:
-        """The last row is the integral of the integrand's size."""
-
-        def integrand(at: Placed) -> Array:
-            if not len(at.points):
-                return np.zeros((2 if alone else len(variants) + 1, 0))
-            values = variants.evaluate(program, at.points, at.normals if on_boundary else None, region, alone)
-            if on_boundary:
-                values *= variants.setting.frame.user_normals(at.normals)[1]
+        def with_size(at: Placed) -> Array:
+            values = integrand(WeightedPoints.of(at.points, at.density, region, at.normals), alone)
             return np.vstack([values, np.abs(values[0])])
 
-        return integrate(integrand, [panels], accuracy, budget)
+        return integrate(with_size, [panels], accuracy, budget)
 
-    rough = [
-        over(panels, region, ON_CURVES if panels.patch.dim <= 1 else ROUGH, ROUGH_BUDGET, alone=False)
-        for panels, region in pieces
+    warped = (graded_panels(Patch(patch.dim, Panels.whole(patch).place), features) for patch, _ in patches)
+    parts = [
+        (replace(own, patch=patch), region) for own, (patch, region) in zip(warped, patches, strict=True)
     ]
-    total = sum((values for values, _ in rough), np.zeros(len(variants) + 1))
-    bar = WITHOUT_BAR * total[-1] if variants.uncertainty is None else SHARE_OF_BAR * variants.bar(total[:-1])
-    allowed = max(bar, PLAIN.accuracy * total[-1]) / max(len(pieces), 1)
-    error = 0.0
-    for (panels, region), (values, doubt) in zip(pieces, rough, strict=True):
-        if doubt > allowed and panels.patch.smooth and panels.patch.dim in FINE_BUDGET:
-            fine, doubt = over(
-                panels, region, allowed / values[-1] / 4, FINE_BUDGET[panels.patch.dim], alone=True
-            )
-            total[:-1] += fine[0] - values[0]
+    rough = [
+        over(*own, ROUGH_ON_CURVES if asked.dim <= 1 else ROUGH, ROUGH_BUDGET, alone=False) for own in parts
+    ]
+    totals = sum((values for values, _ in rough), np.zeros(len(variants) + 1))
+    total, size, error = totals[:-1], totals[-1], 0.0
+    aim = WITHOUT_BAR * size if variants.uncertainty is None else ON_PATCHES.share * variants.bar(total)
+    allowed = max(aim, ON_PATCHES.accuracy * size) / max(len(parts), 1)
+    for (panels, region), (values, doubt) in zip(parts, rough, strict=True):
+        if doubt > allowed and panels.patch.smooth and (budget := FINE_BUDGET.get(panels.patch.dim)):
+            fine, doubt = over(panels, region, allowed / values[-1] / 4, budget, alone=True)
+            total += fine[0] - values[0]
         error += doubt
-    if variants.setting.space_dim > 3 and error > FEW_HITS * total[-1]:
-        error = np.inf
-    return total[:-1], error
+    return total, np.inf if asked.setting.space_dim > 3 and error > FEW_HITS * size else error, size

@@ -29,8 +29,8 @@ from pinnwright.problem.interval_search import (
     may_be_sharp,
     resolving_boxes,
 )
-from pinnwright.problem.rows import Field
-from pinnwright.problem.setting import Frame, Setting
+from pinnwright.problem.setting import Setting
+from pinnwright.results.asked import Asked
 from pinnwright.results.variants import ANSWER, Function, Variants
 
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
@@ -47,14 +47,15 @@ RIPPLE = 1e-9  # of a scan's largest step: a smaller one is rounding
 MOST_PEAKS = 8  # of one function; a noisy table has many, and any rule sees that it is rough
 
 
-def _parts(model: object) -> Iterator[object]:
-    yield model
-    if isinstance(model, tuple):
-        for item in model:
-            yield from _parts(item)
-    elif dataclasses.is_dataclass(model):
-        for part in dataclasses.fields(model):
-            yield from _parts(getattr(model, part.name))
+def _parts(variants: Variants) -> Iterator[object]:
+    """Yield all that a network is made of, its families of units among them. Cells have none."""
+    pending: list[object] = [] if variants.is_on_cells else [variants.layout]
+    while pending:
+        yield (part := pending.pop())
+        if isinstance(part, tuple):
+            pending += part
+        elif dataclasses.is_dataclass(part):
+            pending += (getattr(part, own.name) for own in dataclasses.fields(part))
 
 
 def _from_centre(axes: Array, centre: Array, widths: Array) -> Function:
@@ -80,10 +81,10 @@ def _from_formula(node: Node, variants: Variants) -> Function:
     return offset
 
 
-def feature_offsets(expression: Node, variants: Variants) -> list[Function]:
+def feature_offsets(asked: Asked) -> list[Function]:
     """Return the offset, in its own widths, from each of a network's peaks and layers and each of the expression's."""
-    setting, found = variants.setting, []
-    for part in () if variants.is_on_cells else _parts(variants.layout):
+    expression, variants, setting, found = asked.expression, asked.variants, asked.setting, []
+    for part in _parts(variants):
         if isinstance(part, Layers):
             found.append(_from_wall(part))
         elif isinstance(part, Radial) and part.powers is None:
@@ -97,20 +98,19 @@ def feature_offsets(expression: Node, variants: Variants) -> list[Function]:
     return found
 
 
-def radial_centres(field: Field) -> Array:
+def radial_centres(variants: Variants) -> Array:
     """Return the centre of each distance that a network in high dimension has units of, with 0 on unused axes."""
-    rounds = (part for part in _parts(field) if isinstance(part, Profile) and part.square.any())
+    rounds = (part for part in _parts(variants) if isinstance(part, Profile) and part.square.any())
     return np.unique([-own.linear / (2 * own.square + (own.square == 0)) for own in rounds], axis=0)
 
 
-def offsets_of_integrand(integrand: Node, variants: Variants) -> list[Function]:
+def offsets_of_integrand(asked: Asked) -> list[Function]:
     """Return those too from the steep functions of the solution, and the peaks in its tables or Python functions."""
-    steep = (
-        own for own in walk([integrand]) if own.op in STEEP and "u" in own.ops and "normal" not in own.ops
-    )
-    peaks = peaks_in_solution(occurrences("call", [integrand]), variants)
+    variants, every = asked.variants, list(walk([asked.expression]))
+    steep = (own for own in every if own.op in STEEP and "u" in own.ops and "normal" not in own.ops)
+    peaks = peaks_in_solution((own for own in every if own.op == "call"), variants)
     of_solution = [*(_from_formula(own, variants) for own in steep), *map(variants.function, peaks)]
-    return feature_offsets(integrand, variants) + of_solution
+    return feature_offsets(asked) + of_solution
 
 
 def narrow_boxes(expression: Node, setting: Setting) -> Array:
@@ -185,25 +185,24 @@ def _narrow_peaks(heights: Array) -> list[tuple[int, int]]:
     return found
 
 
-def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:
+def kinks_at(variants: Variants, time: float) -> list[Node]:
     """Expressions that are zero at each kink that a network carries along a string, at a unit time."""
-    kinks = (part for part in _parts(field) if isinstance(part, Kinks))
+    frame, kinks = variants.setting.frame, (part for part in _parts(variants) if isinstance(part, Kinks))
     places = [(-own.biases - own.weights[:, 1] * time) / own.weights[:, 0] for own in kinks]
     distinct = np.unique(np.concatenate([np.zeros(0), *places]).round(14))
     return [coordinate(0) - (frame.origin[0] + frame.scale[0] * x) for x in distinct[np.abs(distinct) < 1]]
 
 
-def graded_panels(patch: Patch, features: list[Function], is_warped: bool, most: int = 0) -> Panels:
-    """Return panels that shrink toward each feature, in the patch's own cube or in the warped one of `Panels`."""
+def graded_panels(patch: Patch, features: list[Function], most: int = 0) -> Panels:
+    """Return boxes of a patch's cube that shrink toward each feature."""
     panels, dim = Panels.whole(patch), patch.dim
     if not features or dim not in MOST_PANELS:
         return panels
-    place = panels.place if is_warped else patch.place
     middles = 0.5 + 0.5 * np.vstack([np.zeros(dim), np.eye(dim), -np.eye(dim)])
     stencil = np.vstack([middles, list(itertools.product((0, 1), repeat=dim))])
     while True:
         probes = panels.low[:, None] + panels.size[:, None] * stencil
-        points = place(probes.reshape(-1, dim)).points
+        points = patch.place(probes.reshape(-1, dim)).points
         offsets = np.reshape(
             [offset_from(points) for offset_from in features], (len(features), len(panels), -1)
         )

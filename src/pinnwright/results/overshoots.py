@@ -7,6 +7,7 @@ nearest part, and counts as error how the extreme drifts from the part beside th
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,10 @@ from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
-from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node
-from pinnwright.results.extrema import Mask, extreme
-from pinnwright.results.unbounded import changes_of_condition, is_rough, width_at
-from pinnwright.results.variants import Variants
+from pinnwright.results.asked import Asked, Mask
+from pinnwright.results.extrema import extreme
+from pinnwright.results.rough_places import changes_of_condition, rough_leaves
+from pinnwright.results.unbounded import width_at
 
 RESTART = 0.25  # of the step before: a shorter one may follow a sudden moment
 FIRST_STEPS = 5  # that overshoot. Each is about twice as long as the last, and has a tenth of its error
@@ -33,67 +33,60 @@ UNRESOLVED = 3.0
 MOST_JUMPS = 4  # that are left out, each at the cost of another search
 
 
-class _Part(NamedTuple):
-    """Where a search looks: at some fixed coordinates, and not at what a mask tells."""
-
-    fixed: dict[int, float]
-    masks: tuple[Mask, ...] = ()
-
-
 class _Jump(NamedTuple):
-    """The surroundings of a jump, which its `key` names."""
+    """The surroundings of a jump, which its `key` names, and the searches of those."""
 
     key: tuple[float, ...]
     nearest: Mask
-    beside: _Part
-    further: _Part
+    beside: Asked
+    further: Asked
     # The state before a sudden moment, whose thin layers may fade in the nearest part.
-    before: _Part | None = None
+    before: Asked | None = None
 
 
-def extreme_past_overshoots(
-    expression: Node, sign: float, fixed: dict[int, float], variants: Variants
-) -> tuple[Array, float, Array]:
+def extreme_past_overshoots(asked: Asked) -> tuple[Array, float, Array]:
     """Return what `extreme` does, but with no top that is only an overshoot."""
-    found, setting = extreme(expression, sign, fixed, variants), variants.setting
-    if not variants.is_on_cells or is_rough(Program.of([expression]), setting):
-        return found
-
-    def height_in(part: _Part) -> tuple[float, float]:
-        try:
-            peaks, error, _ = extreme(expression, sign, fixed | part.fixed, variants, part.masks)
-        except ProblemError:  # The question's line misses that part.
-            return np.nan, np.nan
-        return sign * peaks[0], error + variants.bar(peaks)
-
+    peaks, error, place = extreme(asked)
+    if not asked.variants.is_on_cells or rough_leaves(asked.expression, asked.setting):
+        return peaks, error, place
     skipped, drift = dict[tuple[float, ...], Mask](), 0.0
-    while (jump := _jump_at(variants, fixed, setting.frame.to_unit(found[2]))) and jump.key not in skipped:
-        (peaks, error, place), (settled, own_bar) = found, height_in(jump.beside)
-        height, bar = sign * peaks[0], error + variants.bar(peaks)
+    while (jump := _jump_at(asked, asked.setting.frame.to_unit(place))) and jump.key not in skipped:
+        height, bar = asked.sign * peaks[0], error + asked.variants.bar(peaks)
+        settled, own_bar = _height(jump.beside)
         if not 0 < height - settled < UNRESOLVED * bar < np.inf:
             break
-        doubt = own_bar + DRIFT_SAFETY * abs(height_in(jump.further)[0] - settled)
-        has_faded = jump.before and height_in(jump.before)[0] > settled + doubt
+        doubt = own_bar + DRIFT_SAFETY * abs(_height(jump.further)[0] - settled)
+        has_faded = jump.before and _height(jump.before)[0] > settled + doubt
         if has_faded or not UNRESOLVED * doubt < bar or len(skipped) == MOST_JUMPS:
             return peaks, error + height - settled + drift, place
         skipped[jump.key], drift = jump.nearest, max(drift, doubt)
-        found = extreme(expression, sign, fixed, variants, tuple(skipped.values()))
-    return found[0], found[1] + drift, found[2]
+        peaks, error, place = extreme(replace(asked, masks=tuple(skipped.values())))
+    return peaks, error + drift, place
 
 
-def _jump_at(variants: Variants, fixed: dict[int, float], top: Array) -> _Jump | None:
+def _height(part: Asked) -> tuple[float, float]:
+    """Return the extreme in a part, times its sign, and its bar."""
+    try:
+        peaks, error, _ = extreme(part)
+    except ProblemError:  # The question's line misses that part.
+        return np.nan, np.nan
+    return part.sign * peaks[0], error + part.variants.bar(peaks)
+
+
+def _jump_at(asked: Asked, top: Array) -> _Jump | None:
     """Return the sudden moment or the corner of a steady plane problem whose nearest part holds a unit point."""
-    field, setting = variants.layout, variants.setting
-    if isinstance(field, Slabs) and setting.dim - 1 not in fixed:
-        return _moment_before(field, setting.dim - 1, top[-1])
+    field, setting = asked.variants.layout, asked.setting
+    if isinstance(field, Slabs) and asked.time is None:
+        return _moment_before(asked, field, top[-1])
     if not (isinstance(field, Polynomials) and setting.dim == setting.space_dim == 2):
         return None
     radii = width_at(field, top[None]) * np.array(RINGS)
     corners = changes_of_condition(setting) if radii[-1] < WIDEST_RING else ()
-    return next((_rings_round(own, radii) for own in corners if np.linalg.norm(own - top) < radii[0]), None)
+    near = (own for own in corners if np.linalg.norm(own - top) < radii[0])
+    return next((_rings_round(asked, own, radii) for own in near), None)
 
 
-def _moment_before(field: Slabs, axis: int, time: float) -> _Jump | None:
+def _moment_before(asked: Asked, field: Slabs, time: float) -> _Jump | None:
     starts = np.array([slab.start for slab in field.slabs])
     lengths = field.ends - starts
     for first in np.flatnonzero(lengths < RESTART * np.append(np.inf, lengths[:-1]))[::-1].tolist():
@@ -103,14 +96,15 @@ def _moment_before(field: Slabs, axis: int, time: float) -> _Jump | None:
     else:
         return None
     start, end, later = starts[first], field.ends[last], field.ends[last + LATER_STEPS]
-    parts = (_Part({axis: moment}) for moment in (end, later, start))
+    parts = (
+        replace(asked, fixed=asked.fixed | {asked.setting.space_dim: own}) for own in (end, later, start)
+    )
     return _Jump((start,), lambda points: (start <= points[:, -1]) & (points[:, -1] < end), *parts)
 
 
-def _rings_round(corner: Array, radii: Array) -> _Jump:
+def _rings_round(asked: Asked, corner: Array, radii: Array) -> _Jump:
     def outside(ring: int) -> Mask:
         return lambda points: np.searchsorted(radii, np.linalg.norm(points - corner, axis=1)) != ring
 
-    return _Jump(
-        tuple(corner), lambda points: ~outside(0)(points), *(_Part({}, (outside(i),)) for i in (1, 2))
-    )
+    parts = (replace(asked, masks=(outside(ring),)) for ring in (1, 2))
+    return _Jump(tuple(corner), lambda points: ~outside(0)(points), *parts)

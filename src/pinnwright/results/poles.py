@@ -13,6 +13,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, substitute, walk
+from pinnwright.results.asked import Asked
 from pinnwright.results.variants import ANSWER, SURVEY, Variants
 
 LOST = 0.5  # of its size: an argument with a wider bar may be any amount smaller
@@ -50,14 +51,12 @@ def error_near_a_pole(
     return np.inf if variants.is_lost else error
 
 
-def check_integrand(variants: Variants, integrand: Node, fixed: dict[int, float]) -> None:
+def check_integrand(asked: Asked) -> None:
     """Mark the variants as `is_lost` if an integrand is largest where it has a pole that they cannot place."""
-    if all(node.op in INEQUALITIES for node in _singular_at_zero(integrand)):
-        return
-    points = variants.setting.scatter(SURVEY)
-    points[:, list(fixed)] = list(fixed.values())
-    sizes = np.abs(variants.function(integrand)(points))
-    error_near_a_pole(variants, integrand, points[[np.nan_to_num(sizes).argmax()]])
+    if any(node.op not in INEQUALITIES for node in _singular_at_zero(asked.expression)):
+        points = asked.scatter(SURVEY)
+        largest = np.nan_to_num(np.abs(asked.at(points))).argmax()
+        error_near_a_pole(asked.variants, asked.expression, points[[largest]])
 
 
 def may_be_lost(roots: Iterable[Node]) -> bool:

@@ -11,19 +11,21 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language.branches import with_tests
 from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import Node, make, occurrences, substitute
+from pinnwright.language.nodes import TRUE, Node, make, occurrences, substitute
+from pinnwright.problem.cores import past_impulses
 from pinnwright.problem.degenerate import tables_in
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
 from pinnwright.results import crossings, histories, integrals
+from pinnwright.results.asked import Asked
 from pinnwright.results.axis import error_of_limits, with_limits
-from pinnwright.results.core_errors import past_impulses, spreading_error
+from pinnwright.results.core_errors import spreading_error
 from pinnwright.results.overshoots import extreme_past_overshoots
 from pinnwright.results.poles import check_integrand, error_near_a_pole
 from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
-from pinnwright.results.unbounded import diverges, error_at_a_corner
+from pinnwright.results.unbounded import diverges, error_at_a_point
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
 
@@ -85,23 +87,14 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node]
             constants = {own: Answer(each[0], float(variants.bar(each))) for own, each in earlier}
             found, error, place = _through_time(query, node, variants, constants)
         else:
-            typed = substitute(node.args[0], known)
-            stepped = with_steps(typed, variants)
-            plain = _with_extended_tables(stepped)
-            plain = with_tests(plain) if node.op == "integral" else plain
-            is_extreme = node.op == "search" and node.value[0] != "reaches"
-            inner = with_limits(plain, query.fixed(node), variants, is_extreme)
+            kind, part = ("at", TRUE) if node.op == "at" else (node.value[0], node.args[1])
+            expression, surface = substitute(node.args[0], known), query.inner.get(node)
             try:
-                found, error, place = _functional(query, node, inner, variants)
+                found, error, place = _functional(
+                    Asked(kind, expression, query.fixed(node), variants, part, surface)
+                )
             except ProblemError as cause:
                 raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
-            error += spreading_error(query, node, inner, variants, found[0], place)
-            # An expression that has the step itself, as a flux does, is continuous through it.
-            may_mix = stepped is typed and variants.uncertainty is not None
-            if may_mix and is_slope_in_a_step(query, node, typed, variants, place):
-                error = np.inf
-            if place is not None and inner is not plain:
-                error += error_of_limits(plain, inner, place, variants)
         known[node] = make(ANSWER, value=len(variants.results))
         variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
         if place is not None and node not in nested:
@@ -113,12 +106,8 @@ def _through_time(query: Query, node: Node, variants: Variants, given: Known) ->
     """Return the values of a search of a history by variant, and its whole error."""
 
     def history(time: float, has_bar: bool) -> tuple[float, float]:
-        found = answer(
-            query.at_moment(node, past_impulses(query.setting, time)),
-            variants.solution,
-            variants.uncertainty if has_bar else None,
-            given,
-        )
+        moment = query.at_moment(node, float(past_impulses(query.setting, time)))
+        found = answer(moment, variants.solution, variants.uncertainty if has_bar else None, given)
         return np.nan if found.value is None else found.value, np.inf if found.error is None else found.error
 
     if node.value[0] == "reaches":
@@ -139,39 +128,57 @@ def _with_extended_tables(root: Node) -> Node:
     )
 
 
-def _functional(
-    query: Query, node: Node, inner: Node, variants: Variants
-) -> tuple[Array, float, Array | None]:
-    """Its values by variant, the error of computing them, and the place of a maximum or minimum."""
-    if node.op == "integral":
-        if is_on_surface := node.value[0] == "boundary_integral":
-            inner = (true_on_surfaces if node in query.inner else true_on_walls)(inner, query.setting)
-        else:
-            check_integrand(variants, inner, query.fixed(node))
-        found, error = integrals.integral(query, node, inner, variants)
-        time = query.fixed(node).get(query.setting.space_dim)
-        if is_on_surface and diverges(
-            variants, Program.of([inner]), time, found[0], variants.bar(found) + error
-        ):
-            error = np.inf
-        return found, error + query.setting.faceting * abs(found[0]), None
-    if node.op == "at":
-        program, point = Program.of([inner]), query.point(node)
-        normals = _normals(query.setting, point) if "normal" in inner.ops else None
-        found, pointwise = variants.at_points(program, point if normals is None else point[[0, 0]], normals)
-        at_corner = error_at_a_corner(variants, program, point) if normals is None else 0.0
-        near_a_pole = error_near_a_pole(variants, inner, point, None if normals is None else normals[:1])
-        return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]) + at_corner + near_a_pole, None
-    if node.value[0] == "reaches":
-        position, error = crossings.crossing(inner, query.fixed(node), variants)
-        point = query.setting.frame.to_unit(np.full((1, query.setting.dim), position))
-        point[:, list(query.fixed(node))] = list(query.fixed(node).values())
-        if np.isfinite(position):  # A logarithm dips to any level where its argument's error changes sign.
-            error_near_a_pole(variants, inner, point)
-        return np.full(len(variants), position), error, None
-    return extreme_past_overshoots(
-        inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants
+def _functional(typed: Asked) -> tuple[Array, float, Array | None]:
+    """Return a functional's values by variant, the error of computing them, and the user's point of an extreme."""
+    variants, stepped = typed.variants, with_steps(typed.expression, typed.variants)
+    plain = _with_extended_tables(stepped)
+    asked = typed.of(with_limits(typed.of(with_tests(plain) if typed.is_integral else plain)))
+    place = point = None
+    if asked.sign:
+        found, error, place = extreme_past_overshoots(asked)
+        point = asked.setting.frame.to_unit(place)
+        error += 0.0 if asked.expression is plain else error_of_limits(asked, plain, point)
+    elif asked.kind == "at":
+        point = asked.setting.wrapped(np.array(list(asked.fixed.values())))
+        found, error = _value(asked, point[None])
+    else:
+        found, error = _integral(asked) if asked.is_integral else _crossing(asked)
+    # An expression that has the step itself, as a flux does, is continuous through it.
+    if stepped is typed.expression and variants.uncertainty is not None and is_slope_in_a_step(typed, point):
+        error = np.inf
+    return found, error + spreading_error(asked, found[0], point), place
+
+
+def _value(asked: Asked, point: Array) -> tuple[Array, float]:
+    normals = _normals(asked.setting, point) if "normal" in asked.expression.ops else None
+    found, pointwise = asked.variants.at_points(
+        asked.program, point if normals is None else point[[0, 0]], normals
     )
+    error = pointwise[0] + 2 * np.ptp(found[0]) + (error_at_a_point(asked, point) if normals is None else 0.0)
+    normal = None if normals is None else normals[:1]
+    return found[:, 0], error + error_near_a_pole(asked.variants, asked.expression, point, normal)
+
+
+def _integral(asked: Asked) -> tuple[Array, float]:
+    if asked.is_on_surface:
+        asked = asked.of(
+            (true_on_surfaces if asked.surface else true_on_walls)(asked.expression, asked.setting)
+        )
+    else:
+        check_integrand(asked)
+    found, error = integrals.integral(asked)
+    if diverges(asked, found[0], asked.variants.bar(found) + error):
+        error = np.inf
+    return found, error + asked.setting.faceting * abs(found[0])
+
+
+def _crossing(asked: Asked) -> tuple[Array, float]:
+    position, error = crossings.crossing(asked)
+    if np.isfinite(position):  # A logarithm dips to any level where its argument's error changes sign.
+        point = asked.setting.frame.to_unit(np.full((1, asked.setting.dim), position))
+        point[:, list(asked.fixed)] = list(asked.fixed.values())
+        error_near_a_pole(asked.variants, asked.expression, point)
+    return np.full(len(asked.variants), position), error
 
 
 def _normals(setting: Setting, point: Array) -> Array:

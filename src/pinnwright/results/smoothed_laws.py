@@ -9,7 +9,7 @@ from pinnwright.fields.composite import Smoothed
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.language.smoothing import SmoothStep, inequalities_of, smoothed
-from pinnwright.problem.queries import Query
+from pinnwright.results.asked import Asked
 from pinnwright.results.integrals import integral
 from pinnwright.results.variants import ANSWER, Variants
 
@@ -48,16 +48,14 @@ def _multiple(level: Node, other: Node, points: Array, variants: Variants) -> fl
     return factor if np.abs(own - factor * others).max() <= ALIKE * np.abs(own).max() else 0.0
 
 
-def is_slope_in_a_step(
-    query: Query, node: Node, inner: Node, variants: Variants, place: Array | None
-) -> bool:
+def is_slope_in_a_step(asked: Asked, point: Array | None) -> bool:
     """Say whether a functional takes a slope where a law switches, as on a front or on a wall that is held there.
 
     Such a slope mixes those of the two phases, however narrow the step is, so a wider one does not show its error.
-    `place` is the user's point of a search.
+    `point` is the unit one of a value or an extreme.
     """
-    steps = _steps(variants)
-    if not (steps and nodes.order_of([inner])):
+    steps = _steps(asked.variants)
+    if not (steps and nodes.order_of([asked.expression])):
         return False
     tests = (
         nodes.compare(
@@ -65,13 +63,7 @@ def is_slope_in_a_step(
         )
         for level, step in steps
     )
-    within = nodes.choose("where", nodes.logic("or", tests), nodes.ONE, nodes.ZERO)
-    if node.op == "integral":
-        if node.value[0] != "boundary_integral":
-            return False
-        part, whole = (integral(query, node, own, variants)[0][0] for own in (within, nodes.ONE))
-        return bool(part > MUCH_OF_A_WALL * whole)
-    if place is None and node.op != "at":
-        return False
-    point = query.point(node) if place is None else variants.setting.frame.to_unit(place)[None]
-    return bool(variants.function(within)(point)[0])
+    within = asked.of(nodes.choose("where", nodes.logic("or", tests), nodes.ONE, nodes.ZERO))
+    if asked.is_on_surface:
+        return bool(integral(within)[0][0] > MUCH_OF_A_WALL * integral(asked.of(nodes.ONE))[0][0])
+    return point is not None and bool(within.at(point[None])[0])

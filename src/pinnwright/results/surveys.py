@@ -14,8 +14,9 @@ from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import grid
 from pinnwright.problem.setting import Setting
+from pinnwright.results.asked import Asked
 from pinnwright.results.narrow_features import graded_panels
-from pinnwright.results.variants import Function, Variants
+from pinnwright.results.variants import Function, tiles_of
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch, by its dimension
 SURVEY_OF_A_SOLID = 6000
@@ -33,9 +34,9 @@ def is_inside(setting: Setting, points: Array) -> Array:
     return setting.body.shape.level(points[:, : setting.space_dim]) <= ON_BOUNDARY + setting.frame.grain
 
 
-def section(setting: Setting, fixed: dict[int, float], box: Array = None) -> Patch:
+def section(asked: Asked, box: Array = None) -> Patch:
     """A box, or else the domain's, with some coordinates fixed, masked where it is outside the domain."""
-    free = [axis for axis in range(setting.dim) if axis not in fixed]
+    setting, fixed, free = asked.setting, asked.fixed, np.flatnonzero(asked.is_free)
     low, high = (setting.unit_box if box is None else box)[:, free]
 
     def place(cube: Array) -> Placed:
@@ -53,7 +54,7 @@ def survey(patch: Patch, features: list[Function]) -> tuple[Array, Array]:
     cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
     if patch.dim <= LOW_DIMENSION:
         cube = warped(cube)
-    spacing, panels = np.full(cube.shape, SPACING), graded_panels(patch, features, is_warped=False)
+    spacing, panels = np.full(cube.shape, SPACING), graded_panels(patch, features)
     if len(panels) == 1:
         return cube, spacing
     within = evenly(IN_PANEL**patch.dim, patch.dim)
@@ -62,9 +63,9 @@ def survey(patch: Patch, features: list[Function]) -> tuple[Array, Array]:
     return np.vstack([cube, crowd]), np.vstack([spacing, crowd_spacing])
 
 
-def survey_of_cells(variants: Variants, fixed: dict[int, float]) -> tuple[Array, Array, list[Array]]:
+def survey_of_cells(asked: Asked) -> tuple[Array, Array, list[Array]]:
     """Points, the number of each one's box, and the boxes. A network has none."""
-    field, setting, found = variants.layout, variants.setting, []
+    field, setting, fixed, found = asked.variants.layout, asked.setting, asked.fixed, []
     if isinstance(field, OnCells):
         found = list(_survey_of_tiles(field, fixed))
     elif isinstance(field, Slabs):
@@ -78,8 +79,7 @@ def _survey_of_tiles(
 ) -> Iterator[tuple[Array, Array]]:
     """Each tile that holds the fixed coordinates, as its box and points all over it, `spacing` degrees apart."""
     atlas, axes, places = field.atlas, list(fixed), np.array(list(fixed.values()))
-    degrees = dict(zip(atlas.tiles.tolist(), field.degrees[atlas.cells].tolist(), strict=True))
-    for tile, degree in degrees.items():
+    for tile, degree in tiles_of(field).items():
         box = np.array([atlas.lows[tile], atlas.highs[tile]])
         low, high = box.copy()
         if ((low[axes] - ON_TILE <= places) & (places <= high[axes] + ON_TILE)).all():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,19 +14,19 @@ from pinnwright.language import nodes
 from pinnwright.language.comparisons import levels_of
 from pinnwright.language.nodes import Node
 from pinnwright.problem.regions import switches
-from pinnwright.results.adaptive_quadrature import Effort, Piece
+from pinnwright.results.adaptive_quadrature import Piece
+from pinnwright.results.asked import Asked
 from pinnwright.results.variants import ANSWER, Function
 
 DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8
 SAMPLES = {1: 65, 2: 15, 3: 7}  # along each axis of a box, by dimension; fewer let short waves pass for flat
 MOST_SPLITS = {1: 400, 2: 150, 3: 40}  # by dimension, in the search for parts that lie between samples
 FINEST = 1e-7  # of a box in that search: a peak's top is flat to rounding on a smaller one
-# By dimension. Each further one makes a cut rule some ten times dearer, so fewer digits are sought.
-EFFORT = {1: Effort(1e-13, 1_000), 2: Effort(1e-6, 5_000), 3: Effort(1e-3, 50_000)}
 CAP_SAMPLES = 2  # a rule's own samples find a cap that holds more of these
 # Of a level's spread in a box: a smaller dip on its side is rounding, as on a wall that is held.
 FLAT_SIDE = 1e-6
 INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell, or to another
+MARGIN = 0.03  # of a box's width: at most so much lies beyond the outermost points of both its rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,13 +105,17 @@ def shifted(integrand: Node, changes: dict[Node, Node]) -> Node:
     )
 
 
-def exposed(pieces: Sequence[Piece], may_hide: Callable[[Array, Array], bool]) -> tuple[list[Piece], float]:
-    """The pieces, bisected until no threshold hides in any, and the share of their volume in which one still may."""
-    pending, found, splits, hidden = deque(pieces), list[Piece](), 0, 0.0
+def exposed(pieces: Sequence[Piece], thresholds: Sequence[Threshold]) -> tuple[list[Piece], float]:
+    """Cut pieces at some thresholds, and bisect them until none hides in any.
+
+    The share of their volume in which one still may is returned too.
+    """
+    pending = deque(piece._replace(cuts=[*piece.cuts, *thresholds]) for piece in pieces)
+    found, splits, hidden = list[Piece](), 0, 0.0
     while pending:
         piece = pending.popleft()
         width = piece.widths
-        if not (len(width) and may_hide(piece.low, piece.high)):
+        if not (len(width) and any(own.may_hide_in(piece.low, piece.high) for own in thresholds)):
             found.append(piece)
         elif splits < MOST_SPLITS[len(width)] and width.max() > FINEST:
             pending.extend(piece.bisected())
@@ -120,3 +124,27 @@ def exposed(pieces: Sequence[Piece], may_hide: Callable[[Array, Array], bool]) -
             found.append(piece)
             hidden += width.prod()
     return found, hidden / (sum(piece.widths.prod() for piece in pieces) or 1.0)
+
+
+def uncut_kinks(asked: Asked) -> list[Node]:
+    """Return the kinks that the solution places in an integrand, and at which it would cost too much to cut rules."""
+    cut, kinks = moving_levels(asked.expression, asked.dim), nodes.occurrences("join", [asked.expression])
+    found = [own for own in kinks if own.args[0].degree and own.args[0].args[0] not in cut]
+    return [] if "normal" in asked.expression.ops else found
+
+
+def unseen_kinks(asked: Asked, pieces: list[Piece]) -> Array:
+    """Return for each piece, over its volume, what such a kink adds between its side and its rules' points.
+
+    The gap between the two branches changes sign there, and so shows at the corners. What is missed is a wedge of it.
+    """
+    found = np.zeros(len(pieces))
+    for kink in uncut_kinks(asked):
+        one, other = (nodes.substitute(asked.expression, {kink: branch}) for branch in kink.args[1:])
+        corners = [piece.place(grid(piece.low, piece.high, 2)) for piece in pieces]
+        gaps, starts = asked.of(one - other).at(np.vstack(corners)), np.cumsum([0, *map(len, corners[:-1])])
+        above, below = (np.fmax.reduceat(sign * gaps, starts) for sign in (1, -1))
+        lesser = np.minimum(above, below)
+        share = lesser / (above + below)
+        found += np.where((lesser > 0) & (share < MARGIN), lesser * share, 0.0)
+    return found

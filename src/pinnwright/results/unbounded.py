@@ -1,39 +1,41 @@
-"""Answers that have no finite value: a slope or a pressure at a singular corner, and a flux beside a jump.
+"""Answers that have no finite value, since their expression grows too fast toward some place.
 
-A polynomial is bounded, so on cells the growth shows in those that shrink toward the point, or in the bar.
+Such a place is a corner, a jump in held values, a point source or a pole of the expression. Each guard follows rays
+toward it, as near as the solution is resolved, and compares the values on a few shells. A polynomial is bounded, so on
+cells the growth shows in those that shrink toward the place, or in the bar.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.transient.slabs import Slabs
-from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
-from pinnwright.language.comparisons import levels_of
-from pinnwright.language.evaluation import ANY_VALUE, Program
-from pinnwright.language.nodes import Node, occurrences, substitute
-from pinnwright.problem import regions
-from pinnwright.problem.conditions import read_conditions
-from pinnwright.problem.equation import read_equations
-from pinnwright.problem.pencil import at_value
+from pinnwright.language.calculus import derivative
+from pinnwright.language.nodes import substitute, walk
+from pinnwright.problem.conditions import Selection
+from pinnwright.problem.cores import unit_cores
 from pinnwright.problem.setting import Setting
-from pinnwright.results.variants import OFF_SURFACE, Variants, has_derivative
+from pinnwright.results.asked import Asked
+from pinnwright.results.rough_places import ALONG_WALL, Jump, changes_of_condition, jumps_of, rough_leaves
+from pinnwright.results.variants import OFF_SURFACE, Variants
 
+RAYS = 12  # pairs of opposite ones, toward a place
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
 CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
-AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all that the cell can tell
+FLUX_APPROACH = (8.0, 2.0)  # such widths at which a singular flux is resolved
+SOURCE_APPROACH = (64.0, 16.0, 4.0)  # the same over the radius of a point source's core
+AT_SOURCE = 2.0  # such radii: a search that passes nearer takes the source in
+AT_CORNER = 0.05  # of a cell's width: a point so near to a corner is at it, for all that the cell can tell
 # In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
 SHRUNK = 0.05
 AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
 # Of the width of a cell: the size of such a ball, where the cell has not closed in on the edge.
 BESIDE_EDGE = 0.3
-DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
 SETTLED = 1e-3  # of the value: with a smaller bar, the degrees agree as they never do on an infinite one
@@ -46,126 +48,95 @@ ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about i
 # by this factor, so that it leaves no digit and the solve goes on until it can tell.
 UNSETTLED, WIDENING = 0.1, 5.0
 MAGNIFIED = 1e3  # on the slopes beside a corner: enough to pass any peak whose hundredth is under their bar
-FLUX_APPROACH = (8.0, 2.0)  # widths of the cell at a corner: distances at which a singular flux is resolved
-POLE = 0.8  # what is left of r times the flux, from the one to the other: 1 for 1/r, and 0.5 for r^-1/2
+POLE = 0.8  # what is left of r times the flux, from one shell to the next: 1 for 1/r, and 0.5 for r^-1/2
 ASKEW = (0.8, 0.5, 0.3)  # stands for the normal off a wall, and is across no usual slope
 POLE_SHARE = 0.3  # of the factor of 1/r in a flux: the bar of an integral that takes in the pole is wider
 
 
-@functools.lru_cache(maxsize=4)
-def _pressures(setting: Setting) -> set[int]:
-    """The unknowns that have no second derivative in space, where others have. They are as rough as those slopes."""
-    if len(setting.spec.unknowns) == 1 or setting.is_ordinary or setting.space_dim == 1:
-        return set()
-    try:
-        own = (
-            Setting.of(at_value(setting.spec, ANY_VALUE), setting.scope.read)
-            if setting.spec.eigen
-            else setting
-        )
-        leaves = occurrences("u", (equation.node for _, equation in read_equations(own)))
-    except ProblemError:  # they use a Python function that was not saved
-        return set()
-    smooth = {
-        j for j, axes in (leaf.value for leaf in leaves) if len(axes) - axes.count(setting.space_dim) > 1
-    }
-    return {leaf.value.unknown for leaf in leaves} - smooth if smooth else set()
+def _shells(setting: Setting, centres: Array, is_free: Array, radii: Sequence[float] | Array) -> Array:
+    """Return (radii, n, d) points on the rays from some unit points along the free axes that stay in the domain."""
+    ways = (2 * evenly(RAYS, setting.dim) - 1) * is_free
+    ways = np.vstack([ways, -ways]) / np.tile(np.linalg.norm(ways, axis=1), 2)[:, None]
+    found = (centres[:, None] + np.multiply.outer(radii, ways)[:, None]).reshape(len(radii), -1, setting.dim)
+    return found[:, setting.contains(found[0]) & setting.contains(found[-1])]
 
 
-@functools.lru_cache(maxsize=4)
-def changes_of_condition(setting: Setting) -> Array:
-    """The points of a plane boundary at which a condition or its data change: fluxes blow up there."""
-    try:
-        conditions = [c for c in read_conditions(setting) if c.place in ("boundary", "elsewhere")]
-    except ProblemError:  # they use a Python function that was not saved
-        return ()
-    levels = levels_of([c.test for c in conditions] + regions.switches(c.node for c in conditions))
-    in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
-    body = setting.body.cut_by([regions.level_function(level, setting.frame) for level in in_space])
-    return np.reshape([curve.ends for curve in body.curves], (-1, 2))
-
-
-def is_rough(program: Program, setting: Setting) -> bool:
-    """Whether an expression holds a derivative or a pressure."""
-    unknowns = {partial.unknown % len(setting.groups) for op, _, partial in program.steps if op == "u"}
-    return has_derivative(program) or bool(unknowns & _pressures(setting))
-
-
-def cells_at(variants: Variants, time: float) -> Polynomials | None:
-    """Return the first unknown on its cells at a unit time, or None for a network."""
-    slab = variants.layout.at(time) if isinstance(variants.layout, Slabs) else None
-    field = slab.cells_at(time) if slab else variants.layout
+def _polynomials(variants: Variants, time: float) -> Polynomials | None:
+    field = variants.cells_at(time)
     return field if isinstance(field, Polynomials) else None
 
 
 def width_at(field: Polynomials, point: Array) -> float:
-    """Return the least width of the cell at a point."""
+    """Return the least width of the cell at a (1, d) point."""
     cell = field.locate(point[:, : field.centres.shape[1]], OFF_SURFACE)[0][0]
     return float(2 / np.linalg.norm(field.matrices[cell], axis=1).max())
 
 
-def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_bar: float = 0.0) -> float:
-    """Return infinity if a value grows without limit toward a point, and a further error if it may. Else zero.
+def _corners(field: Polynomials) -> Array:
+    """Return the (k, 2, d) ends of the corners and edges at which the slopes on some cells may be unbounded."""
+    return np.reshape(field.corners, (-1, 2, field.centres.shape[1]))
+
+
+def _past_jumps(asked: Asked, time: float) -> Iterator[tuple[Jump, Asked]]:
+    """Yield each jump that an expression feels, and the expression with that singular part added to the slopes.
+
+    That then grows as the true one does, even if the jump is far too small for the solution to resolve.
+    """
+    slopes = [leaf for leaf in rough_leaves(asked.expression, asked.setting) if leaf.value.axes]
+    for jump in jumps_of(asked.setting, time if asked.setting.timed else 0.0) if slopes else ():
+        own = (leaf for leaf in slopes if leaf.value.unknown == jump.unknown)
+        if added := {
+            leaf: leaf + functools.reduce(derivative, leaf.value.axes, jump.singular) for leaf in own
+        }:
+            yield jump, asked.of(substitute(asked.expression, added))
+
+
+def _growth(asked: Asked, point: Array, radii: Sequence[float]) -> float:
+    """Return how much a value changes in the last step toward a (1, d) point, if it keeps growing. Else zero."""
+    shells = _shells(asked.setting, point, True, [*radii, NUDGE * radii[-1]])
+    if not shells.size:
+        return 0.0
+    *along, nudged = asked.at(np.concatenate(shells)).reshape(len(shells), -1)
+    # Of the extremes, since one direction may pass from a cell into the next.
+    changes = np.diff([np.fmax.reduce(along, 1), -np.fmin.reduce(along, 1)])
+    keeps_changing = (changes[:, 1:] > STEADY * np.abs(changes[:, :-1])).all(axis=1)
+    least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * np.abs(nudged - along[-1]).max())
+    return float(changes[keeps_changing & (changes[:, -1] > least), -1].max(initial=0.0))
+
+
+def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float:
+    """Return infinity if a value grows without limit toward a (1, d) point, and a further error if it may. Else zero.
 
     `peak_bar` is that of a maximum which was found at the point. If it is wide, the true peak may be at any edge.
     """
-    setting = variants.setting
-    if not is_rough(program, setting):
+    setting, variants, field = asked.setting, asked.variants, _polynomials(asked.variants, point[0, -1])
+    is_rough = bool(rough_leaves(asked.expression, setting))
+    has_poles = any(
+        own.free and (own.exponent < 0 or own.op in ("tan", "log")) for own in walk([asked.expression])
+    )
+    exact = [asked] if has_poles or (is_rough and field is None) else []
+    for jump, singular in _past_jumps(asked, point[0, -1]):
+        exact += [singular] if np.abs(jump.corner - point[0, :2]).max() < APPROACH[-1] else []
+    if any(_growth(own, point, APPROACH) for own in exact):
+        return np.inf
+    if not is_rough or field is None:
         return 0.0
-    if (field := cells_at(variants, point[0, -1])) is None:
-        return np.inf if _growth(variants, program, point, APPROACH) else 0.0
-    values, width = variants.evaluate(program, point)[:, 0], width_at(field, point)
+    values, width = variants.evaluate(asked.program, point)[:, 0], width_at(field, point)
     size, bar, place = abs(values[0]), float(variants.bar(values)), point[:, : field.centres.shape[1]]
     if max(bar, peak_bar) < SETTLED * size:
         return 0.0
-    ends = np.reshape(field.corners, (-1, 2, place.shape[1]))
-    is_at_corner = np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
+    lows, highs = _corners(field).swapaxes(0, 1)
+    is_at_corner = np.abs(place - place.clip(lows, highs)).max(axis=1) < AT_CORNER * width
     if is_at_corner.any() and bar > NOTICEABLE * size:
         return np.inf
     is_steady = setting.spec.time is None  # A step is not as long as a cell is wide.
     can_tell = is_steady and (width <= SHRUNK or _is_at_an_edge(setting, place, AT_EDGE))
-    approach = [width * share for share in CELL_APPROACH]
-    if can_tell and 0 < FOLLOWED * _growth(variants, program, point, approach) < bar:
+    if can_tell and 0 < FOLLOWED * _growth(asked, point, [width * own for own in CELL_APPROACH]) < bar:
         return np.inf
     bar = max(peak_bar, bar * _is_at_an_edge(setting, place, BESIDE_EDGE * width))
     time = point[0, -1] if setting.timed else None
-    is_open = bar > UNSETTLED * size and 0 < variants.usual_size(program, time) < size
+    is_open = bar > UNSETTLED * size and 0 < variants.usual_size(asked.program, time) < size
     return (WIDENING - 1) * bar if is_open else 0.0
-
-
-def is_passed_at_a_corner(
-    variants: Variants, expression: Node, sign: float, fixed: dict[int, float], top: Array
-) -> bool:
-    """Say whether an expression passes its extreme at some singular corner, nearer to that than any search goes.
-
-    `top` is the unit point at which it was found largest (`sign` 1) or least (-1). The slopes round each corner are
-    magnified, as they are on the way in. A corner counts only if the solution excites it. Cells show that by a wide
-    bar, and a network, which has the corner's own powers, by a growth that is beyond its bar.
-    """
-    setting, program = variants.setting, Program.of([expression])
-    if not is_rough(program, setting):
-        return False
-    field = cells_at(variants, top[-1])
-    ends = np.reshape(field.corners, (-1, 2, field.centres.shape[1])) if field else _corners(setting, None)
-    dim, is_free = ends.shape[2], ~np.isin(np.arange(len(top)), list(fixed))
-    places = np.tile(top, (len(ends), 1))
-    places[:, :dim] = np.where(is_free[:dim], ends.mean(axis=1), top[:dim].clip(ends[:, 0], ends[:, 1]))
-    places = places[(np.abs(places - top)[:, ~is_free] < AT_EDGE).all(axis=1)]
-    ways = setting.padded(2 * evenly(DIRECTIONS, dim) - 1) * is_free
-    outer, inner = ((places[:, None] + step * ways).reshape(-1, len(top)) for step in (AT_EDGE, APPROACH[-1]))
-    if not (is_inside := setting.contains(outer)).any():
-        return False
-    points, height = (
-        (outer if field else inner)[is_inside],
-        variants.evaluate(program, top[None], alone=True)[0, 0],
-    )
-    values, doubts = variants.with_bars(program, points)
-    if not field:
-        doubts = np.abs(values - variants.evaluate(program, outer[is_inside], alone=True)[0]) - doubts
-    rough = (leaf for leaf in occurrences("u", [expression]) if is_rough(Program.of([leaf]), setting))
-    magnified = variants.function(substitute(expression, {leaf: leaf * MAGNIFIED for leaf in rough}))
-    gains = sign * (magnified(points) - height)
-    return bool((gains[doubts > NOTICEABLE * abs(height)] > 0).any())
 
 
 def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:
@@ -176,63 +147,135 @@ def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:
     return bool(share < 1 and abs(share - 0.5) > 0.05)
 
 
-def _growth(variants: Variants, program: Program, point: Array, approach: Sequence[float]) -> float:
-    """Return how much a value changes in the last step of an approach, if it keeps growing. Else zero."""
-    setting, directions = variants.setting, 2 * evenly(DIRECTIONS, point.shape[1]) - 1
-    near = point + approach[0] * directions
-    is_inside = setting.body.shape.level(near[:, : setting.space_dim]) < 0
-    directions = directions[is_inside & setting.contains(near)]
-    if not len(directions):
-        return 0.0
+def is_passed(asked: Asked, top: Array) -> bool:
+    """Say whether a maximum or a minimum is passed at some singular place, nearer to that than any search goes.
 
-    def at(step: float) -> Array:
-        return variants.evaluate(program, point + step * directions, alone=True)[0]
-
-    along = np.array([at(step) for step in approach])
-    # Of the extremes, since one direction may pass from a cell into the next.
-    changes = np.diff(np.column_stack([np.fmax.reduce(along, 1), np.fmax.reduce(-along, 1)]), axis=0)
-    keeps_changing = (changes[1:] > STEADY * np.abs(changes[:-1])).all(axis=0)
-    rounding = np.abs(at(NUDGE * approach[-1]) - along[-1]).max()
-    least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * rounding)
-    return float(changes[-1][keeps_changing & (changes[-1] > least)].max(initial=0.0))
+    `top` is the unit point at which it was found.
+    """
+    guards = _is_passed_at_a_jump, _is_passed_at_a_corner, _is_passed_at_a_source
+    return any(guard(asked, top) for guard in guards)
 
 
-def _corners(setting: Setting, field: Polynomials | None) -> Array:
-    """Return the (k, 2, space) ends of the corners and edges at which a flux may have a pole."""
-    space = setting.space_dim
-    found = [np.zeros((0, 2, space))]
-    if field:
-        found.append(np.reshape(field.corners, (-1, 2, field.centres.shape[1]))[..., :space])
-    if space == 2:  # Neither a network nor the cells of a system list theirs.
-        places = np.unique(np.reshape(changes_of_condition(setting), (-1, 1, 2)), axis=0)
-        found.append(places.repeat(2, axis=1))
-    return np.vstack(found)
+def _round(asked: Asked, top: Array, ends: Array, radii: Sequence[float] | Array, slack: float) -> Array:
+    """Return shells in space round those points or edges, by their (k, 2, d) ends, that a search all but meets."""
+    dim, is_free = ends.shape[2], asked.is_free
+    centres = np.tile(top, (len(ends), 1))
+    centres[:, :dim] = np.where(is_free[:dim], ends.mean(axis=1), top[:dim].clip(ends[:, 0], ends[:, 1]))
+    is_met = (np.abs(centres - top)[:, ~is_free] < slack).all(axis=1)
+    centres = np.where(is_free, centres, top)[is_met]
+    return _shells(asked.setting, centres, is_free & (np.arange(len(top)) < dim), radii)
 
 
-def diverges(variants: Variants, program: Program, time: float | None, value: float, bar: float) -> bool:
-    """Whether an integral over a surface takes in a corner toward which its integrand grows as 1/r.
+def _is_passed_at_a_jump(asked: Asked, top: Array) -> bool:
+    for jump, singular in _past_jumps(asked, top[-1]):
+        _, near = _round(asked, top, np.array([[jump.corner] * 2]), (AT_EDGE, APPROACH[-1]), APPROACH[-1])
+        if len(near) and (asked.sign * (singular.at(near) - asked.at(top[None])) > 0).any():
+            return True
+    return False
+
+
+def _is_passed_at_a_corner(asked: Asked, top: Array) -> bool:
+    """Magnify the slopes round each corner, as they are on the way in.
+
+    A corner counts only if the solution excites it. Cells show that by a wide bar, and a network, which has the
+    corner's own powers, by a growth that is beyond its bar.
+    """
+    if not (rough := rough_leaves(asked.expression, asked.setting)):
+        return False
+    field = _polynomials(asked.variants, top[-1])
+    ends = _corners(field) if field else changes_of_condition(asked.setting)[:, None].repeat(2, axis=1)
+    outer, inner = _round(asked, top, ends, (AT_EDGE, APPROACH[-1]), AT_EDGE) if len(ends) else ((), ())
+    if not len(outer):
+        return False
+    points, height = outer if field else inner, asked.at(top[None])[0]
+    values, bars = asked.variants.with_bars(asked.program, points)
+    excitement = bars if field else np.abs(values - asked.at(outer)) - bars
+    magnified = asked.of(substitute(asked.expression, {leaf: leaf * MAGNIFIED for leaf in rough}))
+    gains = asked.sign * (magnified.at(points) - height)
+    return bool((gains[excitement > NOTICEABLE * abs(height)] > 0).any())
+
+
+def _is_passed_at_a_source(asked: Asked, top: Array) -> bool:
+    """Look for a logarithm or a power in the means over some shells, which a smooth part hardly changes.
+
+    A weak source passes the top only far inside its core, but it shows there.
+    """
+    variants = asked.variants
+    for centre, radius in _sources(variants, top[-1]):
+        radii = radius * np.array(SOURCE_APPROACH)
+        if (shells := _round(asked, top, np.array([[centre] * 2]), radii, AT_SOURCE * radius)).size:
+            means = [variants.evaluate(asked.program, own).mean(axis=1) for own in shells]
+            first, second = asked.sign * np.diff(means, axis=0)
+            if second[0] > max(STEADY * abs(first[0]), variants.bar(second)):
+                return True
+    return False
+
+
+def _sources(variants: Variants, time: float) -> Iterator[tuple[Array, float]]:
+    """Yield points of the cells on each point or line source at a unit time, with the radius of its core.
+
+    A core on a wall does not name the wall's coordinate. But its smallest tile has one end there.
+    """
+    for core in unit_cores(variants.setting, in_time=False):
+        if core.is_release or (field := variants.cells_at(time)) is None:
+            continue
+        ends, axes = np.array([field.atlas.lows, field.atlas.highs])[:, field.atlas.tiles], list(core.axes)
+        is_near = np.abs(ends[:, :, axes].mean(axis=0) - core.centre).max(axis=1) < AT_SOURCE * max(
+            core.radii
+        )
+        for centre in ends[:, np.argmax(is_near / np.ptp(ends, axis=0).prod(axis=1))]:
+            centre[axes] = core.centre
+            yield centre, max(core.radii)
+
+
+def diverges(asked: Asked, value: float, bar: float) -> bool:
+    """Say whether an integral with some value and bar takes in a place toward which the slopes grow too fast."""
+    if not asked.surface and any(_diverges_at(*own) for own in _past_jumps(asked, asked.time or 0.0)):
+        return True
+    is_suspect = asked.is_on_surface and bar > NOTICEABLE * abs(value)
+    return (
+        is_suspect
+        and bool(rough_leaves(asked.expression, asked.setting))
+        and _diverges_at_a_corner(asked, bar)
+    )
+
+
+def _diverges_at(jump: Jump, singular: Asked) -> bool:
+    """Say whether an integrand grows as 1/r along one wall of a jump, or as 1/r² in the plane.
+
+    What flows in by one wall flows out by the other, so an integral over both may well be finite.
+    """
+    is_taken = np.full(2, True)
+    if singular.is_on_surface:
+        is_taken = Selection(singular.part, singular.setting)(jump.points[:, 0], jump.normals[:, 0])
+        is_taken &= ~is_taken.all()
+    for points, normals in zip(jump.points[is_taken, 1:], jump.normals[is_taken, 1:], strict=True):
+        far, near = np.abs(singular.at(points, normals)) * ALONG_WALL[1:] ** singular.dim
+        if near > POLE * far:
+            return True
+    return False
+
+
+def _diverges_at_a_corner(asked: Asked, bar: float) -> bool:
+    """Say whether an integral over a surface takes in a corner toward which its integrand grows as 1/r.
 
     It then gains the factor of 1/r with each level of cells, so its `bar` is about as large as that.
     """
-    setting, field = variants.setting, cells_at(variants, time or 0.0)
-    if not is_rough(program, setting) or not bar > NOTICEABLE * abs(value):
-        return False
+    setting, field = asked.setting, _polynomials(asked.variants, asked.time or 0.0)
     space, scale = setting.space_dim, setting.frame.scale
-    for ends in _corners(setting, field):
-        point = np.append(ends.mean(axis=0), [] if time is None else time)[None]
-        directions = (2 * evenly(EDGE_PROBES, space) - 1) * (ends[0] == ends[1])
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        steps = setting.padded(directions) * (width_at(field, point) if field else APPROACH[0])
-        if not (is_inside := setting.contains(point + FLUX_APPROACH[0] * steps)).any():
+    corners = [*_corners(field)[..., :space]] if field else []
+    # Neither a network nor the cells of a system list theirs.
+    for low, high in corners + [(own, own) for own in changes_of_condition(setting)]:
+        point = np.append((low + high) / 2, [] if asked.time is None else asked.time)[None]
+        radii = np.array(FLUX_APPROACH) * (width_at(field, point) if field else APPROACH[0])
+        if not (shells := _shells(setting, point, setting.padded((low == high)[None]), radii)).size:
             continue
-        steps = steps[is_inside]
-        normals = np.tile(ASKEW[:space], (len(steps), 1))
-        lengths = np.linalg.norm(steps * scale, axis=1)
+        normals = np.tile(ASKEW[:space], (shells.shape[1], 1))
         far, near = (
-            np.abs(own * lengths * variants.evaluate(program, point + own * steps, normals, alone=True)).max()
-            for own in FLUX_APPROACH
+            np.abs(np.linalg.norm((own - point) * scale, axis=1) * asked.at(own, normals)).max()
+            for own in shells
         )
-        edge = np.linalg.norm((ends[1] - ends[0]) * scale[:space]) if space == 3 else 1.0
+        edge = np.linalg.norm((high - low) * scale[:space]) if space == 3 else 1.0
         if near > POLE * far and bar > POLE_SHARE * near * edge > 0:
             return True
     return False

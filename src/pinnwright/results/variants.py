@@ -62,8 +62,9 @@ def _by_material(field: Field, rows: Rows) -> Array:
     return np.concatenate(parts, axis=-1)[..., np.argsort(np.argsort(rows.region, kind="stable"))]
 
 
-def has_derivative(program: Program) -> bool:
-    return any(op == "u" and partial.axes for op, _, partial in program.steps)
+def tiles_of(field: OnCells) -> dict[int, int]:
+    """Return each tile that holds a cell, with the degree there."""
+    return dict(zip(field.atlas.tiles.tolist(), field.degrees[field.atlas.cells].tolist(), strict=True))
 
 
 @lru_cache(maxsize=8)
@@ -108,6 +109,12 @@ class Variants:
     @property
     def is_on_cells(self) -> bool:
         return isinstance(self.layout, OnCells | Slabs)
+
+    def cells_at(self, time: float) -> OnCells | None:
+        """Return the first unknown on cells, or None for a network. A march has cells in space at each unit time."""
+        slab = self.layout.at(time) if isinstance(self.layout, Slabs) else None
+        field = slab.cells_at(time) if slab else self.layout
+        return field if isinstance(field, OnCells) else None
 
     def has_reached(self, time: float) -> bool:
         """Whether the solve came as far as a unit time."""
@@ -172,9 +179,10 @@ class Variants:
             side = points - (INWARD + frame.clearance) * step
             normals = frame.user_normals(normals)[0]
         # On an interface, a coefficient and the slope that it multiplies must come from the same side.
-        if not isinstance(region, np.ndarray) and isinstance(self.layout, OnCells | Slabs):
+        is_placed = isinstance(region, np.ndarray) or region != ANYWHERE
+        if not is_placed and isinstance(self.layout, OnCells | Slabs):
             region, side = self.layout.locate(points if side is None else side, OFF_SURFACE)
-        elif (shapes := material_shapes(self.layout)) and region == ANYWHERE and len(points):
+        elif not is_placed and (shapes := material_shapes(self.layout)) and len(points):
             region, side = _sides(shapes, points if side is None else side)
         user, side = frame.to_user(points), None if side is None else frame.to_user(side)
         derivatives = dict[Any, Array]()
@@ -213,7 +221,7 @@ class Variants:
         values = self.evaluate(program, points, normals)
         shift = 0.0 if self.uncertainty is None else self.uncertainty.pointwise
         trials = [(points, shift), (points, -shift)] if shift else []
-        if has_derivative(program) or self.setting.is_ordinary:
+        if self.setting.is_ordinary or any(op == "u" and partial.axes for op, _, partial in program.steps):
             # Within the point's rounding, an unbounded derivative changes by its whole size. So may a fast start.
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]

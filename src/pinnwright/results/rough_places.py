@@ -1,0 +1,138 @@
+"""What of a solution may be unbounded, and where. It is read from the texts, so that a saved solution knows it too."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.curves import Curve
+from pinnwright.geometry.roots import TOUCHING
+from pinnwright.geometry.shapes import Ellipsoid
+from pinnwright.language import nodes
+from pinnwright.language.comparisons import levels_of
+from pinnwright.language.nodes import Node, Partial, occurrences
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import Boundary, Condition, read_conditions
+from pinnwright.problem.queries import equations_of
+from pinnwright.problem.sectors import DRIFTS
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.sides import at_time
+
+# Of a wall's length, from a corner: where two tangent walls can be told apart, and two places that are all but at it.
+ALONG_WALL = np.array([1e-2, 1e-7, 1e-9])
+SAME_CORNER = 1e-7  # in unit coordinates
+LEAST_JUMP = (
+    1e-6  # of the largest held value: a smaller one may come of a number that is typed to seven digits
+)
+
+
+class Jump(NamedTuple):
+    """A corner of a plane boundary at which the held value of an unknown jumps."""
+
+    corner: Array  # in unit coordinates, as the others are
+    points: Array  # (2, 3, d): on each of its walls, at the distances ALONG_WALL
+    normals: Array
+    unknown: int
+    singular: (
+        Node  # the jump times the angle round the corner: the solution's singular part, but for a factor
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _partials(setting: Setting) -> set[Partial]:
+    """Return the derivatives in the equations, or none if those use a Python function that was not saved."""
+    with contextlib.suppress(ProblemError):
+        return {leaf.value for leaf in occurrences("u", equations_of(setting))}
+    return set()
+
+
+def rough_leaves(expression: Node, setting: Setting) -> list[Node]:
+    """Return the derivatives and the pressures in an expression.
+
+    A pressure is an unknown that has no second derivative in space, where others have. It is as rough as their slopes.
+    """
+    pressures, space = set[int](), setting.space_dim
+    if len(setting.spec.unknowns) > 1 and space > 1:
+        smooth = {j for j, axes in _partials(setting) if len(axes) - axes.count(space) > 1}
+        pressures = {j for j, _ in _partials(setting)} - smooth if smooth else set()
+    leaves = occurrences("u", [expression])
+    return [own for own in leaves if own.value.axes or own.value.unknown % len(setting.groups) in pressures]
+
+
+@functools.lru_cache(maxsize=4)
+def _conditions(setting: Setting) -> list[Condition]:
+    """Return those on a plane boundary, or none if they use a Python function that was not saved."""
+    with contextlib.suppress(ProblemError):
+        found = read_conditions(setting) if setting.space_dim == 2 else []
+        return [own for own in found if own.place in ("boundary", "elsewhere", "periodic")]
+    return []
+
+
+@functools.lru_cache(maxsize=4)
+def _cut_body(setting: Setting) -> Body:
+    """Return the domain, whose boundary in the plane is cut wherever a condition or its data change."""
+    conditions = [own for own in _conditions(setting) if own.place != "periodic"]
+    levels = levels_of([own.test for own in conditions] + regions.switches(own.node for own in conditions))
+    in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
+    return setting.body.cut_by([regions.level_function(level, setting.frame) for level in in_space])
+
+
+def changes_of_condition(setting: Setting) -> Array:
+    """Return the points of a plane boundary at which its walls, their conditions or their data change."""
+    return np.unique(np.reshape([wall.ends for wall in _cut_body(setting).curves], (-1, 2)), axis=0)
+
+
+def _walls(setting: Setting) -> list[Curve]:
+    """Return the pieces of a plane boundary, which also end where a round part touches one."""
+    body, marks = _cut_body(setting), []
+    for part in (own for own in body.shape.primitives if isinstance(own, Ellipsoid)):
+        nearest = np.concatenate([wall.point(wall.nearest(part.centre[None])) for wall in body.curves])
+        marks += list(nearest[np.abs(part.level(nearest)) < TOUCHING])
+    return replace(body, marks=np.array(marks)).curves if marks else body.curves
+
+
+def _held_unknown(condition: Condition) -> int | None:
+    """Return the unknown whose value a condition gives exactly, if there is one."""
+    form = condition.form
+    is_exact = form.is_linear and form.samples is None and "nonlocal" not in condition.node.ops
+    return form.partials[0].unknown if is_exact and len(form.jacobian) == 1 and not form.order else None
+
+
+@functools.lru_cache(maxsize=4)
+def jumps_of(setting: Setting, time: float) -> list[Jump]:
+    """Return the jumps at a unit time, of unknowns that diffuse along both axes. Their slopes grow as 1/r there."""
+    conditions = _conditions(setting)
+    held = [(i, own, j) for i, own in enumerate(conditions) if (j := _held_unknown(own)) is not None]
+    targets = [own.form.target for _, own, _ in held]
+    if not (len(set(targets)) > 1 or regions.switches(targets)) or not (walls := _walls(setting)):
+        return []
+    shares = np.append(ALONG_WALL, 1 - ALONG_WALL)
+    points: Array = at_time(np.concatenate([wall.point(shares) for wall in walls]), setting, time)
+    normals: Array = np.concatenate([wall.normal(shares) for wall in walls])
+    covered = (
+        Boundary(conditions, setting, setting.count > 1).cover(points[::3], normals[::3]).repeat(3, axis=1)
+    )
+    given: Array = np.full((setting.count, len(points)), np.nan)
+    for i, condition, j in held:
+        own = covered[i]
+        (term,), target = condition.form.linearised(points[own], setting.frame.user_normals(normals[own])[0])
+        given[j, own] = target / term.coefficient
+    least, found = LEAST_JUMP * np.nan_to_num(np.abs(given)).max(axis=1), []
+    points, normals, given = (own.reshape(len(walls), 2, 3, -1) for own in (points, normals, given.T))
+    # The domain lies anticlockwise from a wall that starts at a corner to one that ends there.
+    for pair in np.argwhere(np.abs(points[:, None, 0, -1] - points[:, 1, -1]).max(axis=2) < SAME_CORNER):
+        _, near, nearest = given[pair, [0, 1]].swapaxes(0, 1)
+        corner, steps = walls[pair[0]].ends[0], nearest[1] - nearest[0]
+        for j in np.flatnonzero(np.abs(steps) > least + DRIFTS * np.abs(near - nearest).sum(axis=0)).tolist():
+            x, y = (nodes.coordinate(axis) - at for axis, at in enumerate(setting.frame.to_user(corner)))
+            if {Partial(j, (0, 0)), Partial(j, (1, 1))} <= _partials(setting):
+                singular = nodes.function("atan2", y, x) * steps[j]
+                found.append(Jump(corner, points[pair, [0, 1]], normals[pair, [0, 1]], j, singular))
+    return found
