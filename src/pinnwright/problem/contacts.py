@@ -151,9 +151,8 @@ def _check(contact: Contact, setting: Setting, orders: Sequence[int]) -> None:
         contact.refuse("its part selects nothing: no such surface lies inside the domain.")
     if contact.is_linear:
         step = ASIDE * setting.padded(normals)
-        terms, target = contact.linearised(
-            points, setting.frame.user_normals(normals)[0], [points - step, points + step]
-        )
+        user_normals = setting.frame.user_normals(normals)[0]
+        terms, target = contact.linearised(points, user_normals, [points - step, points + step])
         total = target + sum(term.coefficient for own in terms for term in own)
         if np.count_nonzero(~np.isfinite(total)) > 1:
             contact.refuse("it is not finite on its surface.")

@@ -92,9 +92,8 @@ def _in_the_plane(problem: Layout) -> Iterator[Corner]:
         rays = []
         for sign, curve in ((1, joint.first), (-1, joint.second)):
             s = np.minimum(STEP / np.linalg.norm(curve.tangent(np.zeros(1)), axis=1), OFF_CENTRE)
-            rays.append(
-                boundary_ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], axes)
-            )
+            (near,), (normal,) = curve.point(s), sign * curve.normal(s)
+            rays.append(boundary_ray(problem, joint.point, near, normal, axes))
         if _continues(joint) and rays[0].label == rays[1].label:  # the data may still change formula here
             around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
             if not any(abs(at) < 1e-9 < abs(near) for at, near in (f(around) for f in switches)):
@@ -135,10 +134,8 @@ def _edges(problem: Layout, boxes: list[Box]) -> Iterator[Corner]:
 
 
 def find_corners(problem: Layout) -> list[Corner]:
-    dim, boxes = (
-        problem.setting.space_dim,
-        [own for own in problem.whole.shape.primitives if isinstance(own, Box)],
-    )
+    dim = problem.setting.space_dim
+    boxes = [own for own in problem.whole.shape.primitives if isinstance(own, Box)]
     if problem.setting.is_torus:
         return []
     if dim == 3 and len(problem.regions) == 1 and 0 < len(boxes) <= MOST_BOXES:

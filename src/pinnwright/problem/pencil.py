@@ -48,10 +48,8 @@ def _times_i(node: Node) -> Node:
 
 def _difference(one: Form, other: Form) -> Node:
     """Subtract two linear forms term by term, so that the coefficients which they share leave no rounding."""
-    terms = (
-        (key, one.jacobian.get(key, ZERO), other.jacobian.get(key, ZERO))
-        for key in one.jacobian | other.jacobian
-    )
+    keys = one.jacobian | other.jacobian
+    terms = ((key, one.jacobian.get(key, ZERO), other.jacobian.get(key, ZERO)) for key in keys)
     return nodes.add((a - b) * nodes.unknown(axes, j) for (j, axes), a, b in terms if a is not b)
 
 
@@ -219,10 +217,8 @@ class Pencil:
                     symbol[:, e, j] += coefficient * (1j * wave[list(axes)]).prod().real
             a, b = symbols[:, np.isfinite(symbols).all(axis=(0, 2, 3))]
             ratios = [(a / b).diagonal(axis1=1, axis2=2)[b.diagonal(axis1=1, axis2=2) != 0]]
-            if (
-                setting.count > 1
-                and (is_regular := np.linalg.det(b / np.abs(b).max(initial=1e-300)) != 0).any()
-            ):
+            is_regular = np.linalg.det(b / np.abs(b).max(initial=1e-300)) != 0 if setting.count > 1 else False
+            if np.any(is_regular):
                 ratios.append(np.linalg.eigvals(np.linalg.solve(b[is_regular], a[is_regular])).real.ravel())
             found = min(found, (way * np.concatenate(ratios)).min(initial=np.inf))
         return float(found)
@@ -252,9 +248,7 @@ class Pencil:
 def directions_of(dim: int) -> Array:
     """Unit vectors along the axes, and between each two of them."""
     axes = np.eye(dim)
-    between = [
-        (one + way * other) / 2**0.5 for one, other in itertools.combinations(axes, 2) for way in (1, -1)
-    ]
+    between = [(a + way * b) / 2**0.5 for a, b in itertools.combinations(axes, 2) for way in (1, -1)]
     return np.array([*axes, *between])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Sequence
+from itertools import chain
 from typing import NoReturn
 
 import numpy as np
@@ -69,17 +70,13 @@ class Query:
                 refuse_high_order(whole, text, setting, most, "A question")
         self.is_complex, self.parts = any(map(is_complex, wholes)), wholes
         if self.is_complex:
-            self.parts = setting.scope.converted(
-                text, lambda _: [part for whole in wholes for part in parts_of(whole)]
-            )
+            self.parts = setting.scope.converted(text, lambda _: list(chain(*map(parts_of, wholes))))
         self._take_parts()
 
     def _take_parts(self) -> None:
         """List the functionals and check them. Those that go through time with a search are checked at the last."""
         self.histories = [own for own in occurrences("search", self.parts) if self._is_history(own)]
-        reached = nodes.walk(
-            self.parts, lambda own: self._constants(own) if own in self.histories else own.args
-        )
+        reached = nodes.walk(self.parts, self._operands)
         self.functionals = [node for node in reached if node.op in FUNCTIONALS]
         self.known = [node for node in nodes.walk(self.parts) if node.op in KNOWN]
         self.inner: dict[Node, InnerSurface] = {}  # for the boundary integrals that lie inside the domain
@@ -106,8 +103,11 @@ class Query:
 
         return [node for node in nodes.walk(search.args, operands) if node.op in FUNCTIONALS]
 
-    def _constants(self, history: Node) -> list[Node]:
-        return [node for node in self._within(history) if not self._is_timeless(node)]
+    def _operands(self, node: Node) -> Sequence[Node]:
+        """Return what must be known before a node. Of a history, that is only what is the same at each moment."""
+        if node not in self.histories:
+            return node.args
+        return [own for own in self._within(node) if not self._is_timeless(own)]
 
     def _is_history(self, search: Node) -> bool:
         """Whether a search is of functionals with no time of their own, and of nothing that varies in space."""
@@ -128,10 +128,8 @@ class Query:
                 else:
                     kind, place, *rest = node.value
                     changes[node] = nodes.make(node.op, inner, (kind, (*place, (axis, moment)), *rest))
-        found = copy.copy(self)
-        found.parts = [
-            nodes.substitute(history.args[0], changes | {nodes.coordinate(axis): nodes.number(moment)})
-        ]
+        found, changes[nodes.coordinate(axis)] = copy.copy(self), nodes.number(moment)
+        found.parts = [nodes.substitute(history.args[0], changes)]
         found._take_parts()
         return found
 
@@ -214,21 +212,16 @@ class Query:
                     "its part selects nothing of the boundary, and no surface inside. Check it against the domain."
                 )
         for side in part.args if part.op == "or" and node not in self.inner else ():
-            if not (
-                part_of_boundary(setting, side, time, setting.body) or InnerSurface(side, setting).is_empty
-            ):
+            is_wall = part_of_boundary(setting, side, time, setting.body)
+            if not (is_wall or InnerSurface(side, setting).is_empty):
                 self._refuse(
                     "its part has both a wall and a surface inside. Add two integrals, one over each."
                 )
 
     def _is_empty(self, test: Node, fixed: dict[int, float]) -> bool:
         """Say whether a part selects nothing, as far as that can be told before solving."""
-        setting = self.setting
-        if (
-            test is TRUE
-            or not test.ops.isdisjoint({"u", "normal", *FUNCTIONALS, *KNOWN})
-            or setting.space_dim > 3
-        ):
+        setting, is_known = self.setting, test.ops.isdisjoint({"u", "normal", *FUNCTIONALS, *KNOWN})
+        if test is TRUE or not is_known or setting.space_dim > 3:
             return False
         now = frozen(test, setting.frame, fixed[setting.space_dim]) if fixed else test
         if values(now, setting.frame.to_user(setting.scatter(SURVEY_OF_A_SURFACE))).any():

@@ -135,6 +135,5 @@ def exponents_of(chain: list[Sector], closed: bool) -> Array:
 def values_jump(chain: list[Sector]) -> bool:
     """Whether the values that are given on the two outer sides differ at the vertex."""
     first, last = chain[0].rays[0], chain[-1].rays[1]
-    return bool(
-        abs(first.value - last.value) > DRIFTS * (first.drift + last.drift) + 1e-12 * abs(first.value)
-    )
+    noise = DRIFTS * (first.drift + last.drift) + 1e-12 * abs(first.value)
+    return bool(abs(first.value - last.value) > noise)

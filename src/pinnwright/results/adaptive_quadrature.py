@@ -13,14 +13,12 @@ from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.geometry.quadrature import tail_of
 from pinnwright.geometry.surfaces import Surface
-from pinnwright.results.variants import Function, Variants
+from pinnwright.results.variants import Function
 
-WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 FINER = 3  # more points along each line, in the second rule
 SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
 INTEGRAL_ROUNDING = 1e-14  # of the sum of the sizes of the terms
-MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
-MORE_POINTS = 400_000  # beyond those of the first round
+MOST_ROUNDS = 60  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 WORST = 1 / 8  # of the largest doubt: the pieces with more are bisected together
 SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
 UNSETTLED = 1e-3  # of the integral of the integrand's size: a smaller error is no sign of a pole
@@ -38,20 +36,12 @@ class WeightedPoints(NamedTuple):
     @staticmethod
     def of(points: Array, weights: Array, cells: Array = NOWHERE, normals: Array = None) -> WeightedPoints:
         """Build a rule with a cell and a normal for each point, from one for all or from none."""
-        normals = (
-            0 * points if normals is None else np.broadcast_to(normals, (len(points), normals.shape[-1]))
-        )
+        normals = 0 * points if normals is None else normals + np.zeros((len(points), 1))
         return WeightedPoints(points, weights, np.broadcast_to(cells, len(points)), normals)
 
 
 # It gives the (variants, n) integrand at a rule's points, or if it is `alone` only the solution's own row.
 Integrand = Callable[[WeightedPoints, bool], Array]
-
-
-class Effort(NamedTuple):
-    share: float  # of the solution's error: bisection stops once its own is so small
-    accuracy: float  # relative; it stops here even where the solution is better
-    overhead: int  # a piece's rules cost as much as so many points
 
 
 class Piece(NamedTuple):
@@ -83,83 +73,96 @@ class Piece(NamedTuple):
         ends = zip(self.from_cube(lows), self.from_cube(lows + sizes), strict=True)
         return [self._replace(low=low, high=high) for low, high in ends]
 
-    def bisected(self) -> list[Piece]:
-        return self.parted(np.array(list(itertools.product((0, 0.5), repeat=len(self.widths)))), 0.5)
+    def split(self, count: int = 2) -> list[Piece]:
+        """Return its equal parts, with so many along each axis."""
+        lows = np.array(list(itertools.product(range(count), repeat=len(self.widths))))
+        return self.parted(lows / count, 1 / count)
 
 
-def summed(
-    pieces: list[Piece],
-    integrand: Integrand,
-    unseen: Callable[[list[Piece]], Array],
-    variants: Variants,
-    effort: Effort,
-) -> tuple[Array, float]:
-    """Return the integral by variant, and the error of quadrature.
+class Effort(NamedTuple):
+    share: float  # of the solution's error: refinement stops once its own is so small
+    accuracy: float  # relative; it stops here even where the solution is better
+    budget: float  # points
+    overhead: int = 100  # a piece's rules cost as much as so many points
+    parts: int = 2  # along each axis of a piece that is split
 
-    `unseen` tells for each of some pieces what both its rules may miss, over its volume.
+
+class Quadrature:
+    """The sums of two rules over each of some pieces, which are refined in place.
+
+    `floor_of` gives for each of some pieces an error over its volume that counts however well the rules agree.
     """
-    owners, weights, terms = _sampled(pieces, integrand, alone=False)
-    if not len(owners):
-        return np.zeros(len(variants)), 0.0
-    used, owners = np.unique(owners, return_inverse=True)
-    pieces, total, size = [pieces[i] for i in used], terms.sum(axis=1), np.abs(terms[0]).sum()
-    aim = WITHOUT_BAR * size if variants.uncertainty is None else effort.share * variants.bar(total)
-    allowed, budget, estimates = max(aim, effort.accuracy * size), MORE_POINTS, []
 
-    def judged(new: list[Piece], coarse: Array, fine: Array, volumes: Array) -> Array:
-        return np.array([fine, SAFETY * (np.abs(fine - coarse) + unseen(new) * volumes)])
+    def __init__(self, pieces: list[Piece], integrand: Integrand, floor_of: Callable[[list[Piece]], Array]):
+        self.integrand, self.floor_of = integrand, floor_of
+        owners, weights, terms = self._sampled(pieces, alone=False)
+        used, owners = np.unique(owners, return_inverse=True)
+        self.pieces, self.size = [pieces[i] for i in used], float(np.abs(terms[0]).sum())
+        self.coarse = _by_piece(owners, terms, len(used))  # (variants, pieces)
+        self.floors = floor_of(self.pieces) * np.bincount(owners, weights)
+        owners, _, terms = self._sampled([piece.finer() for piece in self.pieces], alone=True)
+        self.fine = _by_piece(owners, terms, len(used))[0]
+        self.estimates = [self.fine.sum()]  # after each round
 
-    finer, _, (finer_terms,) = _sampled([piece.finer() for piece in pieces], integrand, alone=True)
-    fine = np.bincount(finer, finer_terms, len(pieces))
-    sums, doubts = judged(pieces, np.bincount(owners, terms[0]), fine, np.bincount(owners, weights))
-    for _ in range(MOST_ROUNDS):
-        estimates.append(sums.sum())
-        if not doubts.sum() > allowed or budget < 0 or clock.is_late():
-            break
-        is_kept = (doubts <= WORST * doubts.max()) | _are_smallest(pieces)
-        if not (new := [half for i in np.flatnonzero(~is_kept) for half in pieces[i].bisected()]):
-            break
-        owners, weights, (terms,) = _sampled([*new, *(piece.finer() for piece in new)], integrand, alone=True)
-        (coarse, fine), (volumes, _) = (
-            np.bincount(owners, own, 2 * len(new)).reshape(2, -1) for own in (terms, weights)
-        )
-        sums, doubts = np.hstack([[sums[is_kept], doubts[is_kept]], judged(new, coarse, fine, volumes)])
-        pieces = [*itertools.compress(pieces, is_kept), *new]
-        budget -= len(owners) + effort.overhead * len(new)
-    # In the smallest pieces, both rules miss about as much again of a singularity.
-    error = doubts.sum() + np.abs(sums[_are_smallest(pieces)]).sum()
-    if error > max(allowed, UNSETTLED * size) and _has_a_pole(
-        pieces, doubts > WORST * doubts.max(), integrand
-    ):
-        error = np.inf
-    error += (doubts.sum() > allowed) * tail_of(estimates) + INTEGRAL_ROUNDING * size
-    return total + (sums.sum() - total[0]), float(error)
+    def _sampled(self, pieces: list[Piece], alone: bool) -> tuple[Array, Array, Array]:
+        """Return for each point of some pieces' rules the number of its piece, its weight, and its terms by variant."""
+        found = [(i, at) for i, piece in enumerate(pieces) for at in piece.rule(piece)]
+        if not found:
+            return np.zeros(0, int), np.zeros(0), np.zeros((1, 0))
+        owners = np.concatenate([np.full(len(at.weights), i) for i, at in found])
+        whole = WeightedPoints(*map(np.concatenate, zip(*(at for _, at in found), strict=True)))
+        return owners, whole.weights, self.integrand(whole, alone) * whole.weights
+
+    @property
+    def _doubts(self) -> Array:
+        return np.maximum(SAFETY * np.abs(self.fine - self.coarse[0]), self.floors)
+
+    @property
+    def _are_smallest(self) -> Array:
+        return np.array([0 < piece.widths.max(initial=0) <= SMALLEST for piece in self.pieces], bool)
+
+    def refine(self, allowed: float, effort: Effort, alone: bool) -> None:
+        """Split the worst pieces until the doubts are within what is allowed. If it is `alone`, the variants go."""
+        self.coarse, budget = self.coarse[:1] if alone else self.coarse, effort.budget
+        while len(self.estimates) <= MOST_ROUNDS and (doubts := self._doubts).sum() > allowed:
+            is_kept = (doubts <= WORST * doubts.max()) | self._are_smallest
+            new = [part for i in np.flatnonzero(~is_kept) for part in self.pieces[i].split(effort.parts)]
+            budget -= effort.overhead * len(new)
+            if not new or budget < 0 or clock.is_late():
+                break
+            owners, weights, terms = self._sampled([*new, *(piece.finer() for piece in new)], alone)
+            coarse, fine = np.split(_by_piece(owners, terms, 2 * len(new)), 2, axis=1)
+            volumes = np.bincount(owners, weights, len(new))[: len(new)]
+            self.pieces = [*itertools.compress(self.pieces, is_kept), *new]
+            self.coarse = np.hstack([self.coarse[:, is_kept], coarse])
+            self.fine = np.append(self.fine[is_kept], fine[0])
+            self.floors = np.append(self.floors[is_kept], self.floor_of(new) * volumes)
+            self.estimates.append(self.fine.sum())
+            budget -= len(owners)
+
+    def error(self, allowed: float) -> float:
+        """Return the error of the finer rules' sum, after a refinement that aimed at what is allowed."""
+        # In the smallest pieces, both rules miss about as much again of a singularity.
+        doubt, unreached = self._doubts.sum(), np.abs(self.fine[self._are_smallest]).sum()
+        if doubt + unreached > max(allowed, UNSETTLED * self.size) and self._has_a_pole():
+            return np.inf
+        tail = tail_of(self.estimates) if doubt > allowed else 0.0
+        return float(doubt + unreached + tail + INTEGRAL_ROUNDING * self.size)
+
+    def _has_a_pole(self) -> bool:
+        """Say whether the integrand is too large on too much of the domain for its integral to be finite.
+
+        Its size is rearranged in decreasing order, against the volume v on which it is larger. Whether a pole is at a
+        point, on a line or on a surface, the integral diverges if that falls as 1/v or faster. This is judged from the
+        volume of the unresolved pieces on.
+        """
+        owners, weights, (terms,) = self._sampled([piece.finer() for piece in self.pieces], alone=True)
+        order, is_unresolved = np.argsort(-np.abs(terms / weights)), self._doubts > WORST * self._doubts.max()
+        volumes, sums = np.cumsum(weights[order]), np.cumsum(np.abs(terms[order]))
+        core = min(weights[is_unresolved[owners]].sum(), volumes[-1] / LAYER**3)
+        inner, outer = np.diff(np.interp(core * LAYER ** np.arange(3), volumes, sums))
+        return bool(inner > DIVERGING * outer)
 
 
-def _sampled(pieces: list[Piece], integrand: Integrand, alone: bool) -> tuple[Array, Array, Array]:
-    """Return for each point of some pieces' rules the number of its piece, its weight, and its terms by variant."""
-    found = [(i, at) for i, piece in enumerate(pieces) for at in piece.rule(piece)]
-    if not found:
-        return np.zeros(0, int), np.zeros(0), np.zeros((1, 0))
-    owners = np.concatenate([np.full(len(at.weights), i) for i, at in found])
-    whole = WeightedPoints(*map(np.concatenate, zip(*(at for _, at in found), strict=True)))
-    return owners, whole.weights, integrand(whole, alone) * whole.weights
-
-
-def _are_smallest(pieces: Sequence[Piece]) -> Array:
-    return np.array([0 < piece.widths.max(initial=0) <= SMALLEST for piece in pieces], bool)
-
-
-def _has_a_pole(pieces: list[Piece], is_unresolved: Array, integrand: Integrand) -> bool:
-    """Say whether an integrand is too large on too much of the domain for its integral to be finite.
-
-    Its size is rearranged in decreasing order, against the volume v on which it is larger. Whether a pole is at a
-    point, on a line or on a surface, the integral diverges if that falls as 1/v or faster. This is judged from the
-    volume of the unresolved pieces on.
-    """
-    owners, weights, (terms,) = _sampled([piece.finer() for piece in pieces], integrand, alone=True)
-    order = np.argsort(-np.abs(terms / weights))
-    volumes, sums = np.cumsum(weights[order]), np.cumsum(np.abs(terms[order]))
-    core = min(weights[is_unresolved[owners]].sum(), volumes[-1] / LAYER**3)
-    inner, outer = np.diff(np.interp(core * LAYER ** np.arange(3), volumes, sums))
-    return bool(inner > DIVERGING * outer)
+def _by_piece(owners: Array, terms: Array, count: int) -> Array:
+    return np.array([np.bincount(owners, row, count) for row in terms])

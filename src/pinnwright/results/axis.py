@@ -8,7 +8,7 @@ from pinnwright.arrays import Array
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import TRUE, Node
 from pinnwright.results.asked import Asked
 from pinnwright.results.variants import Variants
 
@@ -44,9 +44,7 @@ def with_limits(asked: Asked) -> Node:
                 slack = (slope * aside) ** 2 + (NOISE_MARGIN * noise) ** 2
                 is_alike = nodes.compare("<=", (base - radius * slope) ** 2 - slack)
                 limit = nodes.multiply([*others, slope**power])
-                limits[product] = (
-                    limit if radial in fixed else nodes.choose("where", is_alike, limit, product)
-                )
+                limits[product] = nodes.choose("where", TRUE if radial in fixed else is_alike, limit, product)
     return nodes.substitute(expression, limits)
 
 

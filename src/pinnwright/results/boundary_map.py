@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -11,15 +11,18 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.panels import Panels
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.sides import OUTSIDE, at_time
+from pinnwright.problem.sides import OUTSIDE, Side, at_time
 from pinnwright.results.drawing import SLENDER, plain
 from pinnwright.results.scenes import Scene
 
 BARE, INTERFACE = "no condition is needed", "interface"
+OTHERS = {BARE: "0.75", INTERFACE: "0.2"}  # their colours
 MOST_IN_LEGEND = 12
+
+Colours = Callable[[Side, Array, Array], list[str]]  # at some points of a side, with their normals
 
 
 def conditions_figure(problem: Problem) -> Figure:
@@ -27,15 +30,22 @@ def conditions_figure(problem: Problem) -> Figure:
     setting, dim, frame = problem.setting, problem.setting.space_dim, problem.frame
     if dim > 3 or setting.is_ordinary or not problem.sides:
         raise ProblemError("Conditions are drawn on a boundary in up to three dimensions. Leave out --plot.")
-    figure, stated = (
-        Figure((9, 5) if dim == 3 else (6, 2 if dim == 1 else 5), layout="constrained"),
-        problem.statement,
-    )
-    texts = dict.fromkeys(condition.text for condition in stated.boundary.conditions)
-    colours = {text: f"C{i % 10}" for i, text in enumerate(texts)} | {BARE: "0.75", INTERFACE: "0.2"}
-    drawn = (_on_solid if dim == 3 else _on_sides)(problem, figure, colours)
+    figure = Figure({1: (6, 2), 2: (6, 5), 3: (9, 5)}[dim], layout="constrained")
+    texts = dict.fromkeys(condition.text for condition in problem.statement.boundary.conditions)
+    colours = {text: f"C{i % 10}" for i, text in enumerate(texts)} | OTHERS
+    drawn = set[str]()
+
+    def colours_on(side: Side, points: Array, normals: Array) -> list[str]:
+        """Several conditions together get a colour of their own."""
+        labels = ["; ".join(own) or BARE for own in problem.texts_on(side, points, normals)]
+        if dim < 3:
+            labels = np.where(side.neighbours(points, normals) == OUTSIDE, labels, INTERFACE).tolist()
+        drawn.update(labels)
+        return [colours.setdefault(own, f"C{(len(colours) - 2) % 10}") for own in labels]
+
+    (_on_solid if dim == 3 else _on_sides)(problem, figure, colours_on)
     keys = [Line2D([], [], color=colours[i], lw=3, label=plain(i)) for i in colours if i in drawn]
-    for condition in stated.placed("point") if dim < 3 else ():
+    for condition in problem.statement.placed("point") if dim < 3 else ():
         place = [*frame.to_user(np.array(condition.location)), 0][:2]
         keys += figure.axes[0].plot(*place, "k*", markersize=10, label=plain(condition.text))
     figure.suptitle(plain(problem.spec.title), fontsize="medium")
@@ -43,52 +53,31 @@ def conditions_figure(problem: Problem) -> Figure:
     return figure
 
 
-def _coloured(labels: list[str], colours: dict[str, str]) -> set[str]:
-    """Several conditions together get a colour of their own."""
-    for label in dict.fromkeys(labels):
-        colours.setdefault(label, f"C{(len(colours) - 2) % 10}")
-    return set(labels)
-
-
-def _on_solid(problem: Problem, figure: Figure, colours: dict[str, str]) -> set[str]:
-    """Draw a solid from two opposite sides. Returns the labels that were drawn."""
+def _on_solid(problem: Problem, figure: Figure, colours_on: Colours) -> None:
+    """Draw a solid from two opposite sides."""
     front = Scene.of(problem.setting, {}, keeps_backs=True)
-    points = at_time(front.shell.middles, problem.setting)
-    labels = [
-        "; ".join(own) or BARE for own in problem.texts_on(problem.sides[0], points, front.shell.normals)
-    ]
-    drawn = _coloured(labels, colours)
-    for ax, scene in zip(
-        figure.subplots(1, 2), (front, replace(front, axes=front.axes * [[-1], [1], [-1]])), strict=True
-    ):
-        scene.paint(ax, to_rgba_array([colours[label] for label in labels]))
-    return drawn
+    back = replace(front, axes=front.axes * [[-1], [1], [-1]])
+    colours = colours_on(problem.sides[0], at_time(front.shell.middles, problem.setting), front.shell.normals)
+    for ax, scene in zip(figure.subplots(1, 2), (front, back), strict=True):
+        scene.paint(ax, to_rgba_array(colours))
 
 
-def _on_sides(problem: Problem, figure: Figure, colours: dict[str, str]) -> set[str]:
+def _on_sides(problem: Problem, figure: Figure, colours_on: Colours) -> None:
     setting, dim, frame, ax = problem.setting, problem.setting.space_dim, problem.frame, figure.add_subplot()
-    drawn, dots = set(), list[Any]()
     for side in problem.sides:
+        along = np.linspace(0, 1, 2 if side.patch.flat else 100)[:, None]
+        points, _, normals = side.patch.place(along[:, : dim - 1])
+        user, colour = frame.to_user(points), colours_on(side, points, normals)[0]
         if dim == 2:
-            points, _, normals = side.patch.place(np.linspace(0, 1, 2 if side.patch.flat else 100)[:, None])
+            width = 1 if colour == OTHERS[INTERFACE] else 3
+            ax.add_collection(LineCollection([user], colors=colour, lw=width, capstyle="round"))
         else:
-            points, _, normals = Panels.whole(side.patch).sample(1)
-        which = ["; ".join(own) or BARE for own in problem.texts_on(side, points, normals)]
-        which = np.where(side.neighbours(points, normals) == OUTSIDE, which, INTERFACE).tolist()
-        drawn |= _coloured(which, colours)
-        user = frame.to_user(points)
-        if dim == 2:
-            width = 1 if which[0] == INTERFACE else 3
-            ax.add_collection(LineCollection([user], colors=colours[which[0]], lw=width, capstyle="round"))
-        else:
-            dots += zip(user, (colours[i] for i in which), strict=True)
+            ax.scatter(user[0, 0], 0, c=colour, s=90)
     if dim == 1:
         for ends in setting.body.intervals:
             ax.plot(frame.to_user(ends), [0, 0], color="0.6", zorder=0)
-        ax.scatter([point[0] for point, _ in dots], [0] * len(dots), c=[colour for _, colour in dots], s=90)
         ax.set_yticks([])
     ax.autoscale_view()
     if dim > 1 and frame.scale[:dim].max() < SLENDER * frame.scale[:dim].min():
         ax.set_aspect("equal")
     ax.set(**{f"{axis}label": name for axis, name in zip("xy", setting.names[:dim], strict=False)})
-    return drawn

@@ -53,9 +53,8 @@ def readings_chart(solution: Contents, ax: Any, options: dict[str, Any]) -> Any:
         axis = int(np.argmax([len(np.unique(column)) for column in readings.points.T]))
         along, misses = readings.points[:, axis], readings.values - readings.fitted
         sensors = np.unique(np.delete(readings.points, axis, axis=1), axis=0, return_inverse=True)[1].ravel()
-        above.plot(
-            along, readings.values, **{"ls": "", "marker": ".", "color": "0.4", "label": "readings"} | options
-        )
+        style = {"ls": "", "marker": ".", "color": "0.4", "label": "readings"} | options
+        above.plot(along, readings.values, **style)
         if sensors.max() < MOST_CURVES:
             for sensor in range(sensors.max() + 1):
                 own = np.flatnonzero(sensors == sensor)[np.argsort(along[sensors == sensor])]
@@ -97,12 +96,10 @@ def functions_chart(solution: Contents, ax: Any, options: dict[str, Any]) -> Any
         raise ProblemError(f"The plot `functions` takes {count} axes.")
     unused, (low, high) = iter(np.ravel(ax)), setting.unit_box
     for name, axes in found.items():
-        lines = [
-            np.linspace(low[axis], high[axis], ON_LINE if len(axes) == 1 else ON_MAP) for axis in axes[:2]
-        ]
-        grid = np.stack(np.meshgrid(*lines), axis=-1)
-        points = np.tile((low + high) / 2, (grid[..., 0].size, 1))
-        points[:, axes[:2]] = grid.reshape(len(points), -1)
+        count = ON_LINE if len(axes) == 1 else ON_MAP
+        grid = np.meshgrid(*np.linspace(low, high, count).T[axes[:2]])
+        points = np.tile((low + high) / 2, (grid[0].size, 1))
+        points[:, axes[:2]] = np.column_stack([own.ravel() for own in grid])
         user = setting.frame.to_user(points)
         centre = values(setting.scope.lookup(name), user)
         each = np.array([values(own.scope.lookup(name), user) for own in settings_of(neighbours, setting)])
@@ -115,14 +112,9 @@ def functions_chart(solution: Contents, ax: Any, options: dict[str, Any]) -> Any
             continue
         is_inside = setting.contains(points) | (setting.space_dim > len(set(axes[:2]) - {setting.space_dim}))
         for own, title in ((centre, name), (bars, f"the bar of {name}")):
-            maps = (
-                each.reshape(grid.shape[:2])
-                for each in (*user[:, axes[:2]].T, np.where(is_inside, own, np.nan))
-            )
-            panel = next(unused)
-            panel.figure.colorbar(
-                panel.pcolormesh(*maps, **{"shading": "gouraud"} | options), label=plain(title)
-            )
+            maps = np.reshape([*user[:, axes[:2]].T, np.where(is_inside, own, np.nan)], (3, count, count))
+            filled = (panel := next(unused)).pcolormesh(*maps, **{"shading": "gouraud"} | options)
+            panel.figure.colorbar(filled, label=plain(title))
             panel.set(xlabel=labels[0], ylabel=labels[1])
     return ax
 
@@ -155,13 +147,11 @@ def sweep_chart(
             "A sweep's plot shows the answers, and there are none. Add a question under [ask]."
         )
     ax = subplots(ax, len(answers), 1, (5.5, 0.8 + 2 * len(answers)), sharex=True)
-    order = np.argsort(values)
+    order, scale = np.argsort(values), "log" if 0 < DECADES * min(values) <= max(values) else "linear"
     for panel, (label, own) in zip(np.ravel(ax), answers.items(), strict=False):
         found, bars = np.array([(answer.value, answer.error) for answer in own], float)[order].T
         panel.errorbar(np.sort(values), found, bars, **{"marker": "o", "markersize": 4} | options)
-        panel.set(
-            ylabel=plain(label, 24), xscale="log" if 0 < DECADES * min(values) <= max(values) else "linear"
-        )
+        panel.set(ylabel=plain(label, 24), xscale=scale)
         panel.grid(alpha=0.25)
     np.ravel(ax)[-1].set(xlabel=name)
     return ax

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -129,9 +129,8 @@ def _with_first_step_doubted(samples: _Samples, end: float) -> _Samples:
     if not is_first.any():
         return samples
     swing, widest = np.ptp(samples.value[is_first]), samples.bar[is_first].max()
-    return samples._replace(
-        bar=np.where(is_first & (widest > NO_DIGIT * swing), max(swing, widest), samples.bar)
-    )
+    is_doubted = is_first & (widest > NO_DIGIT * swing)
+    return samples._replace(bar=np.where(is_doubted, max(swing, widest), samples.bar))
 
 
 def _without_poles(samples: _Samples, typical: float, huge: float) -> _Samples:
@@ -144,9 +143,7 @@ def _without_poles(samples: _Samples, typical: float, huge: float) -> _Samples:
     return _Samples(*np.array(found)[:, np.flatnonzero(is_undefined).max(initial=-1) + 1 :])
 
 
-def past_a_leap(
-    sample: Callable[[float], tuple[float, float]], expression: Node, variants: Variants
-) -> float:
+def past_a_leap(sample: Callable[[float], Sequence[float]], expression: Node, variants: Variants) -> float:
     """Return the unit time from which a zero is looked for. `sample` gives a value and its bar at such a time.
 
     After a sudden start a flux leaps, and then falls; so does a maximum less a minimum. The first step draws that leap
@@ -266,10 +263,8 @@ def arrival(gap: Callable[[float], float], places: Array, gaps: Array, bar: floa
     if not 0 < lowest < highest:
         return places[-1], np.inf
     bracket, precision = (places[gaps > highest][-1], places[-1]), LINE_ROUNDING * places[-1]
-    found = [
-        brentq(lambda at, own: gap(at) - own, *bracket, (level,), precision)
-        for level in np.geomspace(highest, lowest, 4)
-    ]
+    levels = np.geomspace(highest, lowest, 4)
+    found = [brentq(lambda at, own: gap(at) - own, *bracket, (level,), precision) for level in levels]
     stretches = np.abs(np.diff(found)) + precision
     earlier, ratio = stretches[1:] / stretches[:-1]
     if stretches[-1] > SUDDEN * precision and ratio > min(UNHURRIED, SLOWING * earlier):

@@ -25,7 +25,7 @@ from pinnwright.files.shown import Shown
 from pinnwright.files.storage import Contents
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import at_time
-from pinnwright.results.views import View, loops
+from pinnwright.results.views import View, loops, sizes
 
 BANDS = 20
 PEAKED = 3.0  # the whole range of the values, over that of nearly all of them
@@ -124,11 +124,6 @@ def draw_streamlines(ax: Axes, view: View, vector: Shown) -> None:
     ax.streamplot(x, y, across, up, density=tuple(density), color="white", linewidth=0.6, arrowsize=0.7)
 
 
-def sizes(samples: Array) -> Array:
-    """A number as it is, and a vector's length."""
-    return samples[0] if len(samples) == 1 else np.linalg.norm(samples, axis=0)
-
-
 def add_colour_bar(filled: Any, axes: list[Any], name: str) -> Any:
     """Add a colour bar with no more labels than its height has room for."""
     bar = axes[0].figure.colorbar(filled, ax=axes, label=plain(name, 30))
@@ -158,9 +153,8 @@ def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -
     magnify = options.pop("magnify", None) or magnification(setting, moves)
     triangles = cells[:, [(0, 1, 2), (0, 2, 3)]].reshape(-1, 3)
     moved = setting.frame.to_user(nodes) + magnify * moves
-    filled = ax.tripcolor(
-        *moved.T, triangles, sizes(moves.T), **{"shading": "gouraud", "rasterized": True} | options
-    )
+    style = {"shading": "gouraud", "rasterized": True} | options
+    filled = ax.tripcolor(*moved.T, triangles, sizes(moves.T), **style)
     for loop in loops(setting.body.curves):
         ax.plot(*setting.frame.to_user(loop).T, color="grey", linewidth=0.9, linestyle="--")
     ax.set(xlabel=view.labels[0], ylabel=view.labels[1], aspect="equal")
@@ -187,11 +181,9 @@ def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any])
         ax.bar(low[0], degrees[is_cut], high[0] - low[0], **{"align": "edge", "edgecolor": "white"} | options)
         ax.set(xlabel=view.labels[0], ylabel="degree")
     else:
-        corners = np.array([(low[0], low[1]), (high[0], low[1]), (high[0], high[1]), (low[0], high[1])])
+        corners = np.transpose([low, (high[0], low[1]), high, (low[0], high[1])], (2, 0, 1))
         style: dict[str, Any] = {"cmap": "YlGnBu", "edgecolor": "dimgrey", "linewidth": 0.3} | options
-        tiles = ax.add_collection(
-            PolyCollection(list(corners.transpose(2, 0, 1)), array=degrees[is_cut], **style)
-        )
+        tiles = ax.add_collection(PolyCollection(list(corners), array=degrees[is_cut], **style))
         tiles.set_clim(degrees.min() - 1, degrees.max() + 2)
         draw_domain(ax, view, [tiles])
         add_colour_bar(tiles, [ax], "degree").locator = MaxNLocator(4, integer=True)

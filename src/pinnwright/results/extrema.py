@@ -15,14 +15,9 @@ from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.nodes import walk
 from pinnwright.language.ranges import STEEP
+from pinnwright.results import narrow_features
 from pinnwright.results.asked import Asked, Mask
 from pinnwright.results.local_search import ascend, other_tops, summit
-from pinnwright.results.narrow_features import (
-    feature_offsets,
-    narrow_boxes,
-    peaks_in_solution,
-    radial_centres,
-)
 from pinnwright.results.pieces import materials
 from pinnwright.results.poles import error_near_a_pole
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
@@ -132,42 +127,36 @@ def _starts_on_peaks(asked: Asked) -> list[Start]:
     for earlier in variants.results:
         plain.record(np.full(len(plain), earlier[0]), 0.0)
     functions = (own for own in walk([asked.expression]) if own.op in MAY_PEAK)
-    lowest = [offset * offset for offset in peaks_in_solution(functions, variants)]
+    lowest = [offset * offset for offset in narrow_features.peaks_in_solution(functions, variants)]
     lowest += [level * sign for level in moving_levels(asked.expression, LOW_DIMENSION) for sign in (1, -1)]
     for own in lowest:
         point = setting.frame.to_unit(extreme(Asked("minimum", own, asked.fixed, plain))[2])
         cube = _in_cube(asked, point, setting.unit_box).clip(0, 1)
-        found.append(
-            Start(_heights(asked, point[None])[0], section(asked), cube, np.full(len(cube), ON_PEAK))
-        )
+        (height,) = _heights(asked, point[None])
+        found.append(Start(height, section(asked), cube, np.full(len(cube), ON_PEAK)))
     return found
 
 
 def _starts_at_centres(asked: Asked) -> list[Start]:
     """Return the highest point on a few rays from each centre of radial units, which no random point comes near."""
-    setting, found = asked.setting, []
-    for centre in radial_centres(asked.variants):
-        points = setting.scatter(RAYS) - centre * (np.arange(setting.dim) < setting.space_dim)
-        shares = np.where(np.arange(setting.dim) < setting.space_dim, ALONG_RAY[:, None, None], 1.0)
-        found += _highest_of_each(
-            asked, (centre + shares * points).reshape(1, -1, setting.dim), [setting.unit_box]
-        )
+    setting, found, in_space = asked.setting, [], np.arange(asked.setting.dim) < asked.setting.space_dim
+    for centre in narrow_features.radial_centres(asked.variants):
+        ends, shares = asked.scatter(RAYS), np.where(in_space & asked.is_free, ALONG_RAY[:, None, None], 1.0)
+        points = (centre + shares * (ends - centre)).reshape(-1, setting.dim)
+        found += _highest_in(asked, points, np.zeros(len(points), int), [setting.unit_box])
     return found
 
 
 def _starts_in_boxes(asked: Asked) -> list[Start]:
     """Return starts in the boxes round the narrow features of the expression's data that hold the fixed coordinates."""
-    boxes, axes = narrow_boxes(asked.expression, asked.setting), list(asked.fixed)
+    boxes, axes = narrow_features.narrow_boxes(asked.expression, asked.setting), list(asked.fixed)
     places = np.array(list(asked.fixed.values()))
     boxes = boxes[((boxes[:, 0, axes] <= places) & (places <= boxes[:, 1, axes])).all(axis=1)]
-    points = boxes[:, :1] + np.diff(boxes, axis=1) * evenly(IN_BOX, asked.setting.dim)
-    return _highest_of_each(asked, points, list(boxes)) if len(boxes) else []
-
-
-def _highest_of_each(asked: Asked, points: Array, boxes: list[Array]) -> list[Start]:
-    """Return what `_highest_in` does, for (boxes, n, d) points that are moved to the fixed coordinates."""
-    points[..., list(asked.fixed)] = list(asked.fixed.values())
-    return _highest_in(asked, np.concatenate(points), np.arange(len(boxes)).repeat(points.shape[1]), boxes)
+    if not len(boxes):
+        return []
+    points = np.concatenate(boxes[:, :1] + np.diff(boxes, axis=1) * evenly(IN_BOX, asked.setting.dim))
+    points[:, axes] = places
+    return _highest_in(asked, points, np.arange(len(boxes)).repeat(IN_BOX), list(boxes))
 
 
 def _highest_in(asked: Asked, points: Array, tiles: Array, boxes: list[Array]) -> list[Start]:
@@ -186,7 +175,7 @@ def _highest_in(asked: Asked, points: Array, tiles: Array, boxes: list[Array]) -
 
 def _starts_on_patches(asked: Asked) -> list[Start]:
     """The highest points that lie apart, highest first."""
-    features, found = feature_offsets(asked), []
+    features, found = narrow_features.feature_offsets(asked), []
     for patch in _patches(asked):
         cube, spacing = survey(patch, features)
         heights = _heights_on(asked, patch, cube)

@@ -56,9 +56,7 @@ def highest(history: History, sign: float, variants: Variants) -> tuple[float, f
     hills = np.flatnonzero((heights >= padded[:-2]) & (heights >= padded[2:]))
     tops = sorted(_top(history, sign, times, i) for i in hills[np.argsort(-heights[hills])][:HILLS])
     height, bars = tops[-1][0], [history(own, True)[1] for _, own in tops]
-    return sign * height, float(
-        np.max([own + bar - height for (own, _), bar in zip(tops, bars, strict=True)])
-    )
+    return sign * height, float(np.max(np.array(tops)[:, 0] + bars - height))
 
 
 def first_zero(history: History, variants: Variants, first: float) -> tuple[float, float]:
@@ -81,12 +79,9 @@ def first_zero(history: History, variants: Variants, first: float) -> tuple[floa
             elif height + history(top, True)[1] + rise * CLOSE**0.5 >= 0:  # A kink's top is known no better.
                 return top, np.inf
         if sign * values[-1] >= 0:
-            zero = (
-                brentq(lambda at: history(at, False)[0], start, time, xtol=CLOSE * (time - start))
-                if i
-                else time
-            )
-            before, after = (_unclear(history, zero, end, CLOSE * (time - start)) for end in times[[0, -1]])
+            step = CLOSE * (time - start)
+            zero = brentq(lambda at: history(at, False)[0], start, time, xtol=step) if i else time
+            before, after = (_unclear(history, zero, end, step) for end in times[[0, -1]])
             if i and after == times[-1] - zero:
                 places, gaps = np.append(times[:i], zero), np.abs([*values[:i], 0.0])
                 return arrival(lambda at: abs(history(at, False)[0]), places, gaps, history(zero, True)[1])

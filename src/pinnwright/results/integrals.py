@@ -20,43 +20,28 @@ from pinnwright.language.ranges import STEEP
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.rows import ANYWHERE
 from pinnwright.problem.sides import at_time
-from pinnwright.results.adaptive_quadrature import (
-    UNSETTLED,
-    WITHOUT_BAR,
-    Effort,
-    Integrand,
-    Piece,
-    WeightedPoints,
-    summed,
-)
+from pinnwright.results.adaptive_quadrature import Effort, Integrand, Piece, Quadrature, WeightedPoints
 from pinnwright.results.asked import Asked
 from pinnwright.results.narrow_features import graded_panels, kinks_at, offsets_of_integrand
-from pinnwright.results.pieces import patches_of, piece_of, pieces_inside, pieces_on_cells
-from pinnwright.results.thresholds import (
-    Threshold,
-    exposed,
-    fixed_tests,
-    moving_levels,
-    shifted,
-    uncut_kinks,
-    unseen_kinks,
-)
+from pinnwright.results.pieces import Part, patches_of, piece_of, pieces_inside, pieces_on_cells
+from pinnwright.results.thresholds import error_at_kinks, exposed, fixed_tests, moving_levels, shifted
 from pinnwright.results.variants import Function
 
-ON_CELLS = Effort(0.05, 1e-13, 100)
-ON_CURVES = Effort(
-    1e-4, 1e-13, 100
-)  # of cells. Points are cheap there, and a balance is far better than its bar
-ON_PATCHES = Effort(0.2, 1e-13, 2_000)
-# By dimension. Each further one makes a rule that is cut at a threshold some ten times dearer.
-AT_THRESHOLDS = {1: (1e-13, 1_000), 2: (1e-6, 5_000), 3: (1e-3, 50_000)}
-# On a patch: the accuracy of a first pass, which only has to find the size of the bar; that on a curve; and its points.
-ROUGH, ROUGH_ON_CURVES, ROUGH_BUDGET = 1e-5, 1e-6, 6_000
-FINE_BUDGET = {0: 1, 1: 20_000, 2: 60_000, 3: 250_000}  # of the second, by the patch's dimension
+ON_CELLS = Effort(0.05, 1e-13, 450_000)
+# Points are cheap on the curves of cells, and a balance of fluxes is far better than its bar.
+ON_CURVES = ON_CELLS._replace(share=1e-4)
+# On each patch of a network, by its dimension: a first pass that resolves the error fields, and then the solution's.
+# On a curve, a call of the network costs more than its points.
+ON_PATCH = {
+    1: (Effort(0.0, 1e-6, 15_000, parts=8), Effort(0.1, 1e-13, 20_000, parts=8)),
+    2: (Effort(0.0, 1e-4, 4_000), Effort(0.2, 1e-13, 90_000)),
+    3: (Effort(0.0, 1e-4, 0), Effort(0.2, 1e-13, 100_000)),
+}
+# The accuracy, budget and overhead by dimension. Each further one makes a rule that is cut some ten times dearer.
+AT_THRESHOLDS = {1: (1e-13, 450_000, 1_000), 2: (1e-6, 800_000, 5_000), 3: (1e-3, 1_200_000, 50_000)}
+WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 MOST_GRADED = 4000  # pieces of cells, which take about as many points again
-SLIVER = (
-    1e-13  # a point of a cell's wall that stands for less length may be within rounding of a singular one
-)
+SLIVER = 1e-13  # a point of a wall that stands for less length may be within rounding of a singular one
 LEVEL_SURVEY = 400  # points, of which those nearest to a threshold tell how uncertain it is
 # Of the integral of an integrand's size. With a wider bar, under 300 random points carry it, and a peak may be missed.
 FEW_HITS = 0.3
@@ -66,7 +51,7 @@ UNSAMPLED = 2e-4  # the share of a patch that quasi-Monte Carlo's points all mis
 class Integral(NamedTuple):
     values: Array  # by variant
     error: float  # of quadrature
-    hidden: float = 0.0  # the share of the domain in which a test on the solution may change unseen
+    hidden: float  # the share of the domain in which a test on the solution may change unseen
 
 
 def integral(asked: Asked) -> tuple[Array, float]:
@@ -118,54 +103,58 @@ def _from_thresholds(asked: Asked, levels: list[Node], value: float, hidden: flo
 
 
 def _in_unit_coordinates(asked: Asked) -> Integral:
-    variants, features = asked.variants, offsets_of_integrand(asked)
-    levels = moving_levels(asked.expression, asked.dim)
-    effort = ON_CURVES if asked.is_on_surface and asked.dim < 2 and not asked.surface else ON_CELLS
+    """Integrate by Gauss's rules where they converge, and by quasi-Monte Carlo on any other patch."""
+    variants, time, features = asked.variants, asked.time or 0.0, offsets_of_integrand(asked)
+    levels = moving_levels(asked.expression, asked.dim) if asked.dim else []
+    levels += kinks_at(variants, time) if asked.setting.timed and not asked.is_on_surface else []
+    parts, sampled = list[tuple[list[Piece], int]](), []  # each with its material
     if asked.surface:
-        pieces = list(pieces_inside(asked, asked.surface))
-    elif cells := variants.cells_at(asked.time or 0.0):
-        pieces = pieces_on_cells(asked, cells)
+        parts = [(_graded(list(pieces_inside(asked, asked.surface)), features, MOST_GRADED), ANYWHERE)]
+    elif cells := variants.cells_at(time):
+        parts = [(_graded(pieces_on_cells(asked, cells), features, MOST_GRADED), ANYWHERE)]
     else:
-        return _on_patches(asked, levels, features)
-    return _summed(asked, [(_graded(pieces, features, MOST_GRADED), ANYWHERE)], levels, effort)
-
-
-def _on_patches(asked: Asked, levels: list[Node], features: list[Function]) -> Integral:
-    """Integrate a network. Plain rules on its patches are quickest, but only pieces follow a kink or tell a pole."""
-    patches = list(patches_of(asked))
-    if asked.time is not None and not asked.is_on_surface:
-        levels = levels + kinks_at(asked.variants, asked.time)
-    smooth = [(patch, region) for patch, region in patches if patch.smooth and patch.dim in AT_THRESHOLDS]
-    if not (smooth and (levels or uncut_kinks(asked))):
-        values, error, size = _by_plain_rules(asked, patches, features)
-        if not (smooth and UNSETTLED * size < error < np.inf):
-            return Integral(values, error, UNSAMPLED if levels and asked.dim else 0.0)
-    others = [own for own in patches if own not in smooth]
-    parts = [(_graded([piece_of(patch, region)], features, 0), region) for patch, region in smooth]
-    parts = [([half for piece in some for half in piece.bisected()], region) for some, region in parts]
-    found, (values, error, _) = (
-        _summed(asked, parts, levels, ON_PATCHES),
-        _by_plain_rules(asked, others, features),
-    )
-    return Integral(found.values + values, found.error + error, max(found.hidden, UNSAMPLED * bool(others)))
-
-
-def _summed(
-    asked: Asked, parts: list[tuple[list[Piece], int]], levels: list[Node], effort: Effort
-) -> Integral:
-    """Sum over the pieces of some parts, each with one chart and one material, by rules that end at the thresholds."""
-    pieces, hidden = [], 0.0
+        for patch, region in patches_of(asked):
+            if patch.smooth and patch.dim <= 3:
+                parts.append((_graded([piece_of(patch, region)], features, 0), region))
+            else:
+                sampled.append((patch, region))
+    pieces, hidden = [], UNSAMPLED if sampled else 0.0
     for some, region in parts:
-        if levels and asked.dim and some:
-            thresholds = [
-                Threshold(asked.variants.function(own, region)).through(some[0].place) for own in levels
-            ]
-            some, share = exposed(some, thresholds)
-            hidden, effort = max(hidden, share), Effort(effort.share, *AT_THRESHOLDS[asked.dim])
+        if levels and some:
+            some, share = exposed(some, [variants.function(own, region) for own in levels])
+            hidden = max(hidden, share)
         pieces += some
-    return Integral(
-        *summed(pieces, _integrand(asked), partial(unseen_kinks, asked), asked.variants, effort), hidden
-    )
+    values, error = _by_gauss(asked, pieces, len(parts), bool(levels))
+    more, more_error = _by_sampling(asked, sampled, features)
+    return Integral(values + more, error + more_error, hidden)
+
+
+def _by_gauss(asked: Asked, pieces: list[Piece], patches: int, is_cut: bool) -> tuple[Array, float]:
+    variants, dim = asked.variants, int(np.clip(asked.dim, 1, 3))
+    sums = Quadrature(pieces, _integrand(asked), partial(error_at_kinks, asked))
+    effort = ON_CURVES if asked.is_on_surface and dim == 1 and not asked.surface else ON_CELLS
+    if not (variants.is_on_cells or asked.surface):
+        rough, effort = (own._replace(budget=own.budget * patches) for own in ON_PATCH[dim])
+        sums.refine(rough.accuracy * sums.size if variants.uncertainty else np.inf, rough, alone=False)
+    effort = Effort(effort.share, *AT_THRESHOLDS[dim]) if is_cut else effort
+    totals = np.broadcast_to(sums.coarse.sum(axis=1), len(variants))
+    aim = WITHOUT_BAR * sums.size if variants.uncertainty is None else effort.share * variants.bar(totals)
+    sums.refine(allowed := max(aim, effort.accuracy * sums.size), effort, alone=True)
+    return totals + (sums.fine.sum() - totals[0]), sums.error(allowed)
+
+
+def _by_sampling(asked: Asked, patches: list[Part], features: list[Function]) -> tuple[Array, float]:
+    def with_size(region: int, at: Placed) -> Array:
+        values = _integrand(asked)(WeightedPoints.of(at.points, at.density, region, at.normals), False)
+        return np.vstack([values, np.abs(values[0])])
+
+    totals, error = np.zeros(len(asked.variants) + 1), 0.0
+    for patch, region in patches:
+        panels = graded_panels(Patch(patch.dim, Panels.whole(patch).place), features)
+        found, doubt = integrate(partial(with_size, region), [replace(panels, patch=patch)])
+        totals, error = totals + found, error + doubt
+    has_few_hits = asked.setting.space_dim > 3 and error > FEW_HITS * totals[-1]
+    return totals[:-1], np.inf if has_few_hits else error
 
 
 def _graded(pieces: list[Piece], features: list[Function], most: int) -> list[Piece]:
@@ -184,10 +173,8 @@ def _as_patch(piece: Piece) -> Patch:
 
 def _integrand(asked: Asked) -> Integrand:
     """Return the integrand on a rule's points. On a surface it is zero off the part, and counts the user's area."""
-    setting, is_on_walls = (
-        asked.setting,
-        asked.is_on_surface and asked.variants.is_on_cells and not asked.surface,
-    )
+    setting = asked.setting
+    is_on_walls = asked.is_on_surface and asked.variants.is_on_cells and not asked.surface
     variants = replace(asked.variants, is_on_walls=True) if is_on_walls else asked.variants
     selection = Selection(asked.part, setting)
 
@@ -205,35 +192,3 @@ def _integrand(asked: Asked) -> Integrand:
         return found * setting.frame.user_normals(at.normals)[1] if asked.is_on_surface else found
 
     return integrand
-
-
-def _by_plain_rules(
-    asked: Asked, patches: list[tuple[Patch, int]], features: list[Function]
-) -> tuple[Array, float, float]:
-    """Return an integral by variant, its error, and the integral of its size, by Gauss's rules or quasi-Monte Carlo."""
-    variants, integrand = asked.variants, _integrand(asked)
-
-    def over(panels: Panels, region: int, accuracy: float, budget: int, alone: bool) -> tuple[Array, float]:
-        def with_size(at: Placed) -> Array:
-            values = integrand(WeightedPoints.of(at.points, at.density, region, at.normals), alone)
-            return np.vstack([values, np.abs(values[0])])
-
-        return integrate(with_size, [panels], accuracy, budget)
-
-    warped = (graded_panels(Patch(patch.dim, Panels.whole(patch).place), features) for patch, _ in patches)
-    parts = [
-        (replace(own, patch=patch), region) for own, (patch, region) in zip(warped, patches, strict=True)
-    ]
-    rough = [
-        over(*own, ROUGH_ON_CURVES if asked.dim <= 1 else ROUGH, ROUGH_BUDGET, alone=False) for own in parts
-    ]
-    totals = sum((values for values, _ in rough), np.zeros(len(variants) + 1))
-    total, size, error = totals[:-1], totals[-1], 0.0
-    aim = WITHOUT_BAR * size if variants.uncertainty is None else ON_PATCHES.share * variants.bar(total)
-    allowed = max(aim, ON_PATCHES.accuracy * size) / max(len(parts), 1)
-    for (panels, region), (values, doubt) in zip(parts, rough, strict=True):
-        if doubt > allowed and panels.patch.smooth and (budget := FINE_BUDGET.get(panels.patch.dim)):
-            fine, doubt = over(panels, region, allowed / values[-1] / 4, budget, alone=True)
-            total += fine[0] - values[0]
-        error += doubt
-    return total, np.inf if asked.setting.space_dim > 3 and error > FEW_HITS * size else error, size

@@ -117,11 +117,10 @@ def narrow_boxes(expression: Node, setting: Setting) -> Array:
     """Return (n, 2, d) unit boxes that cover the narrow features of the expression's own data, each in a few points."""
     found = [np.zeros((0, 2, setting.dim))]
     for node in filter(_is_data, outside_tests([expression])):
-        is_sharp = may_be_sharp(node) or (node.op == "join" and node.ops.isdisjoint(OPAQUE))
-        if is_sharp and node.free.bit_count() <= MOST_AXES:
-            found.append(
-                np.stack(resolving_boxes(node, setting.frame, setting.unit_box, WITNESS_TOL)[:2], axis=1)
-            )
+        is_kink = node.op == "join" and node.ops.isdisjoint(OPAQUE)
+        if (is_kink or may_be_sharp(node)) and node.free.bit_count() <= MOST_AXES:
+            *ends, _ = resolving_boxes(node, setting.frame, setting.unit_box, WITNESS_TOL)
+            found.append(np.stack(ends, axis=1))
     for peak in peaks_of_functions([expression], "equation", setting):
         found.append((peak.points + peak.width * np.array([[-1], [1]])).clip(*setting.unit_box)[None])
     for choice in occurrences("where", [expression]):
@@ -132,14 +131,10 @@ def narrow_boxes(expression: Node, setting: Setting) -> Array:
 
 def _between_seams(test: Node, setting: Setting) -> Array:
     """Return the smallest of the boxes into which the extents of a test's seams part the domain."""
-    ends = np.vstack(
-        [setting.unit_box, *(own for seam in seams.of_test(test, setting.frame) for own in seam.extents)]
-    )
-    edges = [np.unique(own) for own in ends.clip(*setting.unit_box).T]
-    spans = [
-        sorted(itertools.pairwise(own), key=np.ptp)[: round(MOST_BETWEEN ** (1 / setting.dim))]
-        for own in edges
-    ]
+    extents = (own for seam in seams.of_test(test, setting.frame) for own in seam.extents)
+    ends = np.vstack([setting.unit_box, *extents]).clip(*setting.unit_box)
+    most = round(MOST_BETWEEN ** (1 / setting.dim))
+    spans = [sorted(itertools.pairwise(np.unique(own)), key=np.ptp)[:most] for own in ends.T]
     return np.array(list(itertools.product(*spans))).swapaxes(1, 2)
 
 
@@ -156,9 +151,7 @@ def peaks_in_solution(functions: Iterable[Node], variants: Variants) -> list[Nod
     for function in (own for own in functions if own.degree and own.ops.isdisjoint({"normal", ANSWER})):
         is_called = function.op == "call" and len(function.args) == 1
         argument, *others = function.args if is_called else occurrences("u", [function])
-        if others or not substitute(function, {argument: make("parameter")}).ops.isdisjoint(
-            {"coordinate", "u"}
-        ):
+        if others or substitute(function, {argument: make("parameter")}).free:
             continue
         taken = variants.function(argument)(variants.setting.scatter(SURVEY))
         places = np.linspace(np.fmin.reduce(taken), np.fmax.reduce(taken), SCAN)
@@ -203,13 +196,10 @@ def graded_panels(patch: Patch, features: list[Function], most: int = 0) -> Pane
     while True:
         probes = panels.low[:, None] + panels.size[:, None] * stencil
         points = patch.place(probes.reshape(-1, dim)).points
-        offsets = np.reshape(
-            [offset_from(points) for offset_from in features], (len(features), len(panels), -1)
-        )
+        offsets = np.reshape([own(points) for own in features], (len(features), len(panels), -1))
         change = np.abs(offsets[..., 1 : len(middles)] - offsets[..., :1])
-        change = change.reshape(len(features), len(panels), 2, dim).max(axis=2) * (
-            panels.size > SMALLEST_PANEL
-        )
+        change = change.reshape(len(features), len(panels), 2, dim).max(axis=2)
+        change *= panels.size > SMALLEST_PANEL
         least = np.abs(offsets).min(axis=2)
         is_nearest = least <= NEARLY_LEAST * least.min(axis=1, keepdims=True) + SEEN
         at_peaks = (is_nearest[..., None] & (change > SEEN + NOT_FAR * least[..., None])).any(axis=0)

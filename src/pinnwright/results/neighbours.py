@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import weakref
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,17 +13,12 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results.questions import Known, answer
 from pinnwright.verification.report import Answer, Neighbours
 
-# A function's long formula is read once for each neighbour, and not again for each question.
-_SETTINGS = weakref.WeakKeyDictionary[Neighbours, tuple[Setting, list[Setting]]]()
 
-
+@lru_cache(maxsize=1)  # A function's long formula is read once for each neighbour, and not for each question.
 def settings_of(neighbours: Neighbours, setting: Setting) -> list[Setting]:
-    if neighbours not in _SETTINGS or _SETTINGS[neighbours][0] is not setting:
-        lets = (setting.spec.let | dict(zip(neighbours.names, own, strict=True)) for own in neighbours.values)
-        each = zip(lets, neighbours.frames, strict=True)
-        found = [Setting.of(replace(setting.spec, let=let), setting.scope.read, frame) for let, frame in each]
-        _SETTINGS[neighbours] = setting, found
-    return _SETTINGS[neighbours][1]
+    lets = (setting.spec.let | dict(zip(neighbours.names, own, strict=True)) for own in neighbours.values)
+    each = zip(lets, neighbours.frames, strict=True)
+    return [Setting.of(replace(setting.spec, let=let), setting.scope.read, frame) for let, frame in each]
 
 
 def spread_of(neighbours: Neighbours, each: Array, centre: Array) -> Array:
@@ -41,8 +36,6 @@ def widened(found: Answer, query: Query, neighbours: Neighbours, known: Known) -
         return found
     pairs = zip(settings_of(neighbours, query.setting), neighbours.fields, strict=True)
     each = [answer(Query(query.text, setting), field, None, known) for setting, field in pairs]
-    centre, *others = (
-        np.nan if own.value is None else complex(own.value, own.imag or 0.0) for own in (found, *each)
-    )
-    error = found.error + float(spread_of(neighbours, np.array(others), centre))
+    values = np.array([(own.value, own.imag or 0.0) for own in (found, *each)], float) @ [1, 1j]
+    error = found.error + float(spread_of(neighbours, values[1:], values[0]))
     return replace(found, error=error if np.isfinite(error) else None)

@@ -96,9 +96,8 @@ def _moment_before(asked: Asked, field: Slabs, time: float) -> _Jump | None:
     else:
         return None
     start, end, later = starts[first], field.ends[last], field.ends[last + LATER_STEPS]
-    parts = (
-        replace(asked, fixed=asked.fixed | {asked.setting.space_dim: own}) for own in (end, later, start)
-    )
+    axis = asked.setting.space_dim
+    parts = (replace(asked, fixed=asked.fixed | {axis: own}) for own in (end, later, start))
     return _Jump((start,), lambda points: (start <= points[:, -1]) & (points[:, -1] < end), *parts)
 
 

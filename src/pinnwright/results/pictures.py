@@ -23,7 +23,7 @@ from pinnwright.results.drawing import MOST_QUANTITIES, headline, panels
 from pinnwright.results.plot_kinds import KINDS
 from pinnwright.results.quantities import Texts, eigenvalue_labels, named, quantities_of, shown_of, vectors_of
 from pinnwright.results.scenes import Scene, colours_of, is_solid
-from pinnwright.results.views import View, at_moment, views_of
+from pinnwright.results.views import views_of
 
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
@@ -59,11 +59,10 @@ def plot(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> Any
         return CHARTS[kind](solution, ax, options)
     is_whole = kind in ("solution", "snapshots", "error") and options.keys().isdisjoint(setting.names[:3])
     if is_solid(setting) and (kind == "deformed" or is_whole):
-        groups, captions = _solid(solution, kind, ax, options)
+        draw = _solid
     else:
-        groups, captions = (_domain if kind in ("deformed", "cells") else _values)(
-            solution, kind, ax, options
-        )
+        draw = _domain if kind in ("deformed", "cells") else _values
+    groups, captions = draw(solution, kind, ax, options)
     if groups.size == 1:
         groups[0, 0].set_title(headline(solution, captions[0]), fontsize="medium")
         return groups[0, 0]
@@ -82,17 +81,32 @@ def _values(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> 
     is_flat = not is_line and (views[0].in_space and not solution.setting.space.on_sphere)
     quantities = quantities_of(solution, kind, options, as_streamlines=is_flat)
     if kind == "snapshots":
-        views = [at_moment(views[0], time) for time in SNAPSHOTS[len(views[0].labels)]]
+        views = [views[0].at_moment(time) for time in SNAPSHOTS[len(views[0].labels)]]
     groups = panels(ax, 1 if is_line else len(views), drawing.aspect(views[0]), len(quantities))
     views = views if is_line else views[: groups.shape[1]]
+    options = {"cmap": "magma"} | options if kind == "residual" and not is_line else options
     for quantity, axes in zip(quantities, groups, strict=False):
+        each = [view.values(quantity) for view in views]
         if is_line:
-            _draw_lines(axes[0], views, quantity, options)
-        else:
-            style = {"cmap": "magma"} if kind == "residual" else {}
-            _draw_maps(axes, views, quantity, style | options, colorbar)
+            for view, values in zip(views, each, strict=True):
+                label = {"label": view.caption} if len(views) > 1 else {}
+                drawing.draw_line(axes[0], view, values, quantity.name, label | options)
+            if len(views) > 1:
+                axes[0].legend()
+            continue
+        scale = drawing.colour_scale(np.array(each), options)
+        for panel, view, values in zip(axes, views, each, strict=True):
+            filled = drawing.draw_map(panel, view, values, scale)
+            if quantity.shape:
+                drawing.draw_streamlines(panel, view, quantity)
+        if colorbar:
+            drawing.add_colour_bar(filled, list(axes), _label(quantity))
     captions = [""] if is_line and len(views) > 1 else [view.caption for view in views]
     return groups, captions * len(groups)
+
+
+def _label(quantity: Shown) -> str:
+    return f"|{quantity.name}|" if quantity.shape else quantity.name
 
 
 def _solid(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> tuple[Array, list[str]]:
@@ -117,9 +131,7 @@ def _solid(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> t
             own.paint(panel, colours.to_rgba(values))
             captions.append(", ".join(filter(None, [own.caption, remark])))
         if colorbar:
-            drawing.add_colour_bar(
-                colours, list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name
-            )
+            drawing.add_colour_bar(colours, list(axes), _label(quantity))
     return groups, captions
 
 
@@ -141,38 +153,14 @@ def _displacements(solution: Contents, options: dict[str, Any]) -> list[Shown]:
     """The vector that the option `of` names, or else the first of the unknowns; of each mode, if there are some."""
     setting, given = solution.setting, options.pop("of", None)
     texts = named(given or vectors_of(setting)[:1])
-    modes = (
-        [f"({mode=})" for mode in range(setting.scope.modes)] if setting.spec.eigen and not given else [""]
-    )
-    found = [
-        shown_of(solution, text + mode, name) for name, text in list(texts.items())[:1] for mode in modes
-    ]
+    has_modes = setting.spec.eigen and not given
+    modes = [f"({mode=})" for mode in range(setting.scope.modes)] if has_modes else [""]
+    found = [shown_of(solution, texts[name] + mode, name) for name in list(texts)[:1] for mode in modes]
     if not (found and found[0].is_vector(setting)):
         raise ProblemError(
             'A deformed shape needs a displacement with a component for each axis, as in plot("deformed", of="[u, v]").'
         )
     return found
-
-
-def _draw_lines(ax: Any, views: list[View], quantity: Shown, options: dict[str, Any]) -> None:
-    for view in views:
-        label = {"label": view.caption} if len(views) > 1 else {}
-        drawing.draw_line(ax, view, view.sample(quantity.at)[0], quantity.name, label | options)
-    if len(views) > 1:
-        ax.legend()
-
-
-def _draw_maps(
-    axes: Array, views: list[View], quantity: Shown, options: dict[str, Any], colorbar: bool
-) -> None:
-    samples = [drawing.sizes(view.sample(quantity.at)) for view in views]
-    scale = drawing.colour_scale(np.array(samples), options)
-    maps = [drawing.draw_map(*panel, scale) for panel in zip(axes, views, samples, strict=False)]
-    if quantity.shape:
-        for panel, view in zip(axes, views, strict=False):
-            drawing.draw_streamlines(panel, view, quantity)
-    if colorbar:
-        drawing.add_colour_bar(maps[0], list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name)
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
@@ -203,28 +191,21 @@ def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, 
     options = dict(options)
     first = views_of(solution.setting, options, at_a_moment=True)[0]
     quantities = quantities_of(solution, "solution", options, len(first.labels) == 2)[:MOST_QUANTITIES]
-    views = [at_moment(first, time) for time in np.linspace(0, 1, frames)]
-    films = [
-        np.array([drawing.sizes(view.sample(quantity.at)) for view in counted(views, "moment")])
-        for quantity in quantities
-    ]
+    views = [first.at_moment(time) for time in np.linspace(0, 1, frames)]
+    films = [np.array([view.values(own) for view in counted(views, "moment")]) for own in quantities]
     axes, writer = panels(Figure(), 1, drawing.aspect(first), len(quantities))[:, 0], PillowWriter(fps=12)
     with replacing(path) as scratch, writer.saving(axes[0].figure, scratch, dpi=80):
         for frame, view in enumerate(counted(views, "frame")):
             for ax, film, quantity in zip(axes, films, quantities, strict=True):
-                _draw_frame(ax, first, film, frame, quantity.name, options)
+                ax.clear()
+                if len(first.labels) == 1:
+                    drawing.draw_line(ax, first, film[frame], quantity.name, options)
+                    ax.update_datalim([(first.ticks[0][0], bound(film)) for bound in (np.nanmin, np.nanmax)])
+                    ax.autoscale_view()
+                    continue
+                filled = drawing.draw_map(ax, first, film[frame], drawing.colour_scale(film, options))
+                if frame == 0:
+                    drawing.add_colour_bar(filled, [ax], quantity.name)
             axes[0].set_title(headline(solution, view.caption), fontsize="medium")
             writer.grab_frame()
             axes[0].figure.set_layout_engine("none")  # or the frames would shake
-
-
-def _draw_frame(ax: Any, view: View, film: Array, frame: int, name: str, options: dict[str, Any]) -> None:
-    ax.clear()
-    if len(view.labels) == 1:
-        drawing.draw_line(ax, view, film[frame], name, options)
-        ax.update_datalim([(view.ticks[0][0], bound(film)) for bound in (np.nanmin, np.nanmax)])
-        ax.autoscale_view()
-    else:
-        filled = drawing.draw_map(ax, view, film[frame], drawing.colour_scale(film, options))
-        if frame == 0:
-            drawing.add_colour_bar(filled, [ax], name)

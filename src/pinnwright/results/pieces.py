@@ -37,11 +37,12 @@ from pinnwright.results.variants import Function, Variants, material_shapes, til
 
 BEYOND_A_TEST = 1e-5  # in unit coordinates: far more than the step within which a test for equality holds
 KEPT_RULES = 4096  # in the plane, where they are small: a search through time often meets the same tiles
-PATCH_ORDER = 8  # points along each line of a patch
+PATCH_ORDERS = (1, 9, 9, 7)  # points along each line, by the dimension of a patch
 NETWORK_ORDER = 16  # the same on a surface inside, where there are no cells to say how many
 MARGIN = 1.0123  # of the box round such a field's domain: lopsided, so that no bisection falls on a surface
 
 Corner = tuple[float, ...]
+Part = tuple[Patch, int]  # and the material that it lies in
 
 
 def _with_time(asked: Asked) -> Function:
@@ -112,10 +113,8 @@ class _CellRules:
                     yield WeightedPoints.of(points[own], weights[own], cell, sign * normals[own])
 
     def _on_surfaces(self, tile: int, piece: Piece) -> Iterator[WeightedPoints]:
-        facets = inner_facets(
-            piece.low, piece.high, self._surfaces(tile), piece.order, extra=_crossing(piece)
-        )
-        return self._walls(facets, tile, tile)
+        own, extra = self._surfaces(tile), _crossing(piece)
+        return self._walls(inner_facets(piece.low, piece.high, own, piece.order, extra=extra), tile, tile)
 
     def _on_face(self, face: Face, piece: Piece) -> Iterator[WeightedPoints]:
         below, above = self._surfaces(face.below), self._surfaces(face.above)
@@ -152,13 +151,8 @@ def pieces_on_cells(asked: Asked, field: OnCells) -> list[Piece]:
             for own in rules.pieces(asked.is_on_surface, is_wanted, place)
             if _is_now(own.low, own.high, time)
         ]
-    if (
-        asked.is_on_surface and found
-    ):  # Interval arithmetic rules out most of the walls that are not asked for.
-        lows, highs = (
-            place(np.array([own.low for own in found])),
-            place(np.array([own.high for own in found])),
-        )
+    if asked.is_on_surface and found:  # Interval arithmetic rules out most walls that are not asked for.
+        lows, highs = map(place, np.array([(own.low, own.high) for own in found]).swapaxes(0, 1))
         margin = BEYOND_A_TEST + 8 * setting.frame.grain
         ends = np.sort([setting.frame.to_user(lows - margin), setting.frame.to_user(highs + margin)], axis=0)
         found = list(itertools.compress(found, ranges_of([asked.part], *ends).high[0] > 0))
@@ -218,7 +212,7 @@ def materials(variants: Variants) -> list[tuple[Body, int]]:
 _body = lru_cache(maxsize=64)(Body)  # which keeps the patches that it has found
 
 
-def patches_of(asked: Asked) -> Iterator[tuple[Patch, int]]:
+def patches_of(asked: Asked) -> Iterator[Part]:
     """Yield the patches of an integral of a network, each with its material. They end where the integrand changes."""
     setting, time, tests = asked.setting, asked.time, _now(asked, fixed_tests(asked.expression))
     tests = [test for test in tests if test.free]
@@ -249,4 +243,4 @@ def piece_of(patch: Patch, region: int) -> Piece:
         yield WeightedPoints.of(points, weights * density, region, normals)
 
     ends = np.zeros(patch.dim), np.ones(patch.dim)
-    return Piece(*ends, PATCH_ORDER, rule, lambda cube: patch.place(cube).points)
+    return Piece(*ends, PATCH_ORDERS[patch.dim], rule, lambda cube: patch.place(cube).points)

@@ -22,9 +22,7 @@ SHRINKING = 1e-20, 1e-40
 INEQUALITIES = ("<", "<=")
 
 
-def error_near_a_pole(
-    variants: Variants, expression: Node, point: Array, normal: Array | None = None
-) -> float:
+def error_near_a_pole(variants: Variants, expression: Node, point: Array, normal: Array = None) -> float:
     """Return how far an expression at a unit point may be off because some argument in it may be zero.
 
     If that has no bound, the variants are marked as `is_lost`.
@@ -44,9 +42,8 @@ def error_near_a_pole(
         # A phase or a test changes with the sign of its arguments, and only the test does so by a known amount.
         values, factors = of(expression), SHRINKING if node.op in ("log", "^") else (1.0, -1.0)
         near, nearer = (of(substitute(expression, {a: a * own for a in arguments}))[0] for own in factors)
-        variants.is_lost |= node.op not in INEQUALITIES and not abs(nearer - near) <= LOST * variants.bar(
-            values
-        )
+        has_limit = abs(nearer - near) <= LOST * variants.bar(values)
+        variants.is_lost |= node.op not in INEQUALITIES and not has_limit
         error += abs(nearer - values[0])
     return np.inf if variants.is_lost else error
 
@@ -73,9 +70,5 @@ def _singular_at_zero(expression: Node) -> list[Node]:
     """Return the nodes that have an infinite slope at the zero of an argument that depends on the solution."""
     every = [node for node in walk([expression]) if not node.ops.isdisjoint({"u", ANSWER})]
     kinks = {node.args[0] for node in every if node.op == "join"}
-    return [
-        node
-        for node in every
-        if (node.op in ("log", "atan2", *INEQUALITIES) and node not in kinks)
-        or (node.exponent and node.exponent < 1)
-    ]
+    steep = ("log", "atan2", *INEQUALITIES)
+    return [own for own in every if (own.op in steep and own not in kinks) or 0 != own.exponent < 1]

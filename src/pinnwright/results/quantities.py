@@ -108,9 +108,8 @@ def vectors_of(setting: Setting) -> list[str]:
     for name, text in setting.spec.let.items():
         with contextlib.suppress(ProblemError):
             value = np.asarray(setting.scope.build(name) if isinstance(text, str) else text)
-            if np.shape(value) == (setting.space_dim,) and all(
-                n.op == "u" and not n.value.axes for n in np.ravel(value)
-            ):
+            is_vector = value.shape == (setting.space_dim,)
+            if is_vector and all(own.op == "u" and not own.value.axes for own in value):
                 found.append(name)
     return found
 
@@ -191,9 +190,8 @@ def _residuals(solution: Contents) -> list[Shown]:
     setting = solution.setting
     source = of_field(solution.field, setting.frame, setting.frame)
     state = [as_formula(source, setting.frame, j) for j in range(setting.count)]
-    forms = [
-        Form(own.node / setting.space.measure, text, setting.frame) for text, own in read_equations(setting)
-    ]
+    measure = setting.space.measure
+    forms = [Form(own.node / measure, text, setting.frame) for text, own in read_equations(setting)]
     if any("nonlocal" in form.node.ops for form in forms):
         raise ProblemError(
             "The residual of an equation with an integral or a value at a point cannot be drawn."

@@ -88,11 +88,10 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node]
             found, error, place = _through_time(query, node, variants, constants)
         else:
             kind, part = ("at", TRUE) if node.op == "at" else (node.value[0], node.args[1])
-            expression, surface = substitute(node.args[0], known), query.inner.get(node)
+            expression = substitute(node.args[0], known)
+            asked = Asked(kind, expression, query.fixed(node), variants, part, query.inner.get(node))
             try:
-                found, error, place = _functional(
-                    Asked(kind, expression, query.fixed(node), variants, part, surface)
-                )
+                found, error, place = _functional(asked)
             except ProblemError as cause:
                 raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
         known[node] = make(ANSWER, value=len(variants.results))
@@ -122,10 +121,8 @@ def _through_time(query: Query, node: Node, variants: Variants, given: Known) ->
 
 def _with_extended_tables(root: Node) -> Node:
     """Let the tables of an unknown reach a little further, since it may be held at the very end of their range."""
-    calls = tables_in([root])
-    return substitute(
-        root, {own: make("call", own.args, (own.value[0].extended, own.value[1])) for own in calls}
-    )
+    tables = {own: (own.value[0].extended, own.value[1]) for own in tables_in([root])}
+    return substitute(root, {own: make("call", own.args, table) for own, table in tables.items()})
 
 
 def _functional(typed: Asked) -> tuple[Array, float, Array | None]:
@@ -150,20 +147,25 @@ def _functional(typed: Asked) -> tuple[Array, float, Array | None]:
 
 
 def _value(asked: Asked, point: Array) -> tuple[Array, float]:
-    normals = _normals(asked.setting, point) if "normal" in asked.expression.ops else None
-    found, pointwise = asked.variants.at_points(
-        asked.program, point if normals is None else point[[0, 0]], normals
-    )
-    error = pointwise[0] + 2 * np.ptp(found[0]) + (error_at_a_point(asked, point) if normals is None else 0.0)
-    normal = None if normals is None else normals[:1]
-    return found[:, 0], error + error_near_a_pole(asked.variants, asked.expression, point, normal)
+    variants, expression = asked.variants, asked.expression
+    if "normal" not in expression.ops:
+        found, (error,) = variants.at_points(asked.program, point)
+        error += error_at_a_point(asked, point)
+        return found[:, 0], error + error_near_a_pole(variants, expression, point)
+    # The normal comes of two differences, whose disagreement is its error.
+    axes, level = np.eye(asked.setting.space_dim), asked.setting.body.shape.level
+    space = point[:, : len(axes)]
+    slopes = np.array([level(space + step * axes) - level(space - step * axes) for step in NORMAL_STEPS])
+    normals = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+    found, (error, _) = variants.at_points(asked.program, point[[0, 0]], normals)
+    error += 2 * np.ptp(found[0]) + error_near_a_pole(variants, expression, point, normals[:1])
+    return found[:, 0], error
 
 
 def _integral(asked: Asked) -> tuple[Array, float]:
     if asked.is_on_surface:
-        asked = asked.of(
-            (true_on_surfaces if asked.surface else true_on_walls)(asked.expression, asked.setting)
-        )
+        true_on = true_on_surfaces if asked.surface else true_on_walls
+        asked = asked.of(true_on(asked.expression, asked.setting))
     else:
         check_integrand(asked)
     found, error = integrals.integral(asked)
@@ -181,14 +183,6 @@ def _crossing(asked: Asked) -> tuple[Array, float]:
     return np.full(len(asked.variants), position), error
 
 
-def _normals(setting: Setting, point: Array) -> Array:
-    """The normal at a boundary point by two differences, whose disagreement is its error."""
-    axes, level = np.eye(setting.space_dim), setting.body.shape.level
-    space = point[:, : setting.space_dim]
-    slopes = np.array([level(space + step * axes) - level(space - step * axes) for step in NORMAL_STEPS])
-    return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
-
-
 def relative_error(setting: Setting, field: Field, exact: Sequence[Node]) -> float:
     """The relative L2 distance, over space and time, from a formula; the plain one if that is zero. Of several
     unknowns the worst, with the components of a vector taken together."""
@@ -196,7 +190,6 @@ def relative_error(setting: Setting, field: Field, exact: Sequence[Node]) -> flo
     points, measure, _ = joined([Panels.whole(p).sample(NORM_POINTS / len(patches), 16) for p in patches])
     truth = np.array([values(node, setting.frame.to_user(points)) for node in exact])
     miss, root = np.asarray(field.apply(Rows.derivative(points))) - truth, np.sqrt(measure / measure.sum())
-    misses, sizes = (
-        np.hypot.reduce(np.hypot.reduce(root * own, axis=1) * setting.groups, axis=1) for own in (miss, truth)
-    )
+    norms = np.hypot.reduce(root * np.array(np.broadcast_arrays(miss, truth)), axis=2)
+    misses, sizes = np.hypot.reduce(norms[:, None] * setting.groups, axis=2)
     return float(np.max(misses / np.where(sizes > 0, sizes, 1.0)))

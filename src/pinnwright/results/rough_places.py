@@ -28,9 +28,7 @@ from pinnwright.problem.sides import at_time
 # Of a wall's length, from a corner: where two tangent walls can be told apart, and two places that are all but at it.
 ALONG_WALL = np.array([1e-2, 1e-7, 1e-9])
 SAME_CORNER = 1e-7  # in unit coordinates
-LEAST_JUMP = (
-    1e-6  # of the largest held value: a smaller one may come of a number that is typed to seven digits
-)
+LEAST_JUMP = 1e-6  # of the largest held value: a smaller one may come of a number typed to seven digits
 
 
 class Jump(NamedTuple):
@@ -40,9 +38,7 @@ class Jump(NamedTuple):
     points: Array  # (2, 3, d): on each of its walls, at the distances ALONG_WALL
     normals: Array
     unknown: int
-    singular: (
-        Node  # the jump times the angle round the corner: the solution's singular part, but for a factor
-    )
+    singular: Node  # the jump times the angle round it: the singular part of the solution, but for a factor
 
 
 @functools.lru_cache(maxsize=4)
@@ -116,9 +112,8 @@ def jumps_of(setting: Setting, time: float) -> list[Jump]:
     shares = np.append(ALONG_WALL, 1 - ALONG_WALL)
     points: Array = at_time(np.concatenate([wall.point(shares) for wall in walls]), setting, time)
     normals: Array = np.concatenate([wall.normal(shares) for wall in walls])
-    covered = (
-        Boundary(conditions, setting, setting.count > 1).cover(points[::3], normals[::3]).repeat(3, axis=1)
-    )
+    boundary = Boundary(conditions, setting, overlap=setting.count > 1)
+    covered = boundary.cover(points[::3], normals[::3]).repeat(3, axis=1)
     given: Array = np.full((setting.count, len(points)), np.nan)
     for i, condition, j in held:
         own = covered[i]

@@ -23,11 +23,13 @@ from pinnwright.geometry.shapes import Box, Combination, Shape
 from pinnwright.geometry.triangles import vector_areas
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import at_time
-from pinnwright.results.drawing import colour_scale, magnification, sizes
+from pinnwright.results.drawing import colour_scale, magnification
+from pinnwright.results.views import sizes
 
 ACROSS = 60  # triangles along the diagonal of the solid's box
 AT_EDGES = 8  # times as many where one face ends on another
 ROUND = 32  # along each axis of a curved face, at least
+HALVES = np.array([[[0, 0], [1, 0], [1, 1]], [[0, 0], [1, 1], [0, 1]]])  # of a square
 # A triangle's middle, and places just within its corners.
 PROBES = np.vstack([np.full(3, 1 / 3), 0.01 + 0.97 * np.eye(3)])
 # The direction of the viewer, but for the signs that a part's shape decides.
@@ -38,6 +40,8 @@ SHADOW = 0.6  # the brightness of a face that the light does not reach
 OFF_CENTRE = np.array([0.08, 0.08, 0.3])
 WITHIN = 1e-7  # a step under the surface, at which values are taken
 ARROW = 0.13  # of the picture: the length of the arrows that show the axes
+AXIS_STYLE = {"ha": "center", "va": "center", "color": "0.35"}
+ARROW_STYLE = {"arrowstyle": "<-", "color": "0.35", "shrinkA": 0, "shrinkB": 0}
 SURVEY = 2000  # points
 
 
@@ -52,48 +56,38 @@ class Shell(NamedTuple):
 def _shell_of(shape: Shape, scale: Array) -> Shell:
     """`scale` is the user's length of a unit along each axis."""
     size, parts = 2 * np.linalg.norm(scale) / ACROSS, list[Shell]()
+    for place, triangles in _faces(shape):
+        # The longest side of each triangle of parameters is halved until it is short, and shorter where the face ends.
+        while len(triangles):
+            corners = place(triangles.reshape(-1, triangles.shape[2])).points.reshape(-1, 3, 3)
+            sides = np.linalg.norm((np.roll(corners, -1, axis=1) - corners) * scale, axis=2)
+            is_long = sides.max(axis=1) > size
+            if len(short := np.flatnonzero(~is_long)):
+                points, density, normals = place((PROBES @ triangles[short]).reshape(-1, triangles.shape[2]))
+                ways = (density > 0) * (sidedness(shape, points, normals) if len(shape.primitives) > 1 else 1)
+                ways = ways.reshape(-1, len(PROBES))
+                is_long[short] = (np.ptp(ways, axis=1) > 0) & (sides[short].max(axis=1) > size / AT_EDGES)
+                kept = ~is_long[short] & (ways[:, 0] != 0)
+                middles, outward = points[:: len(PROBES)], normals[:: len(PROBES)] * ways[:, :1]
+                parts.append(Shell(corners[short[kept]], middles[kept], outward[kept]))
+            order = (sides[is_long].argmax(axis=1)[:, None] + np.arange(3)) % 3
+            a, b, c = np.take_along_axis(triangles[is_long], order[..., None], axis=1).swapaxes(0, 1)
+            triangles = np.hstack([[a, (a + b) / 2, c], [(a + b) / 2, b, c]]).swapaxes(0, 1)
+    return Shell(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _faces(shape: Shape) -> Iterator[tuple[Callable[[Array], Placed], Array]]:
+    """Yield each face as a map from its parameters, with (n, 3, parameters) triangles that cover those."""
     for part in shape.primitives:
         if isinstance(part, Solid):  # Its parameters are a point and its normal.
             normals = np.broadcast_to(part.surface.normals[:, None], part.surface.corners.shape)
             both = np.concatenate([part.surface.corners, normals], axis=2)
-            parts += _exposed(
-                shape, lambda at: Placed(at[:, :3], np.ones(len(at)), at[:, 3:]), both, scale, size
-            )
-        else:
-            for face in part.faces():
-                parts += _exposed(shape, face.place, _halved_squares(1 if face.flat else ROUND), scale, size)
-    return Shell(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _halved_squares(count: int) -> Array:
-    lowest = np.indices((count, count)).reshape(2, -1).T[:, None, None]
-    return (lowest + np.array([[[0, 0], [1, 0], [1, 1]], [[0, 0], [1, 1], [0, 1]]])).reshape(-1, 3, 2) / count
-
-
-def _exposed(
-    shape: Shape, place: Callable[[Array], Placed], triangles: Array, scale: Array, size: float
-) -> Iterator[Shell]:
-    """The longest side of each triangle of parameters is halved until it is short, and shorter where the face ends."""
-    while len(triangles):
-        corners = place(triangles.reshape(-1, triangles.shape[2])).points.reshape(-1, 3, 3)
-        sides = np.linalg.norm((np.roll(corners, -1, axis=1) - corners) * scale, axis=2)
-        is_long = sides.max(axis=1) > size
-        if len(short := np.flatnonzero(~is_long)):
-            points, density, normals = place((PROBES @ triangles[short]).reshape(-1, triangles.shape[2]))
-            ways = (density > 0) * (sidedness(shape, points, normals) if len(shape.primitives) > 1 else 1)
-            ways = ways.reshape(-1, len(PROBES))
-            is_long[short] = (np.ptp(ways, axis=1) > 0) & (sides[short].max(axis=1) > size / AT_EDGES)
-            kept = ~is_long[short] & (ways[:, 0] != 0)
-            yield Shell(
-                corners[short[kept]],
-                points[:: len(PROBES)][kept],
-                (normals[:: len(PROBES)] * ways[:, :1])[kept],
-            )
-        order = (sides[is_long].argmax(axis=1)[:, None] + np.arange(3)) % 3
-        a, b, c = np.take_along_axis(triangles[is_long], order[..., None], axis=1).swapaxes(0, 1)
-        triangles = np.concatenate(
-            [np.stack([a, (a + b) / 2, c], axis=1), np.stack([(a + b) / 2, b, c], axis=1)]
-        )
+            yield lambda at: Placed(at[:, :3], np.ones(len(at)), at[:, 3:]), both
+            continue
+        for face in part.faces():
+            count = 1 if face.flat else ROUND
+            lowest = np.indices((count, count)).reshape(2, -1).T[:, None, None]
+            yield face.place, (lowest + HALVES).reshape(-1, 3, 2) / count
 
 
 def is_solid(setting: Setting) -> bool:
@@ -174,19 +168,13 @@ class Scene:
         order = np.flatnonzero(normals[:, 2] > 0)
         order = order[np.argsort(self.seen[order, :, 2].mean(axis=1))]
         shaded = colours[order, :3] * (SHADOW + (1 - SHADOW) * (normals[order] @ LIGHT).clip(0, 1))[:, None]
-        ax.add_collection(
-            PolyCollection(
-                self.seen[order, :, :2], color=shaded, linewidth=0.2, antialiased=False, rasterized=True
-            )
-        )
+        style: dict[str, Any] = {"linewidth": 0.2, "antialiased": False, "rasterized": True}
+        ax.add_collection(PolyCollection(self.seen[order, :, :2], color=shaded, **style))
         low, high = self.seen[..., :2].min(axis=(0, 1)), self.seen[..., :2].max(axis=(0, 1))
         length = ARROW * (high - low).max()
         origin = low + length * (np.abs(self.axes[:2]) * (self.axes[:2] < 0)).max(axis=1) - 0.9 * length
         for name, way in zip(self.setting.names, self.axes[:2].T, strict=False):
-            arrow = {"arrowstyle": "<-", "color": "0.35", "shrinkA": 0, "shrinkB": 0}
-            ax.annotate(
-                name, origin, origin + length * way, arrowprops=arrow, ha="center", va="center", color="0.35"
-            )
+            ax.annotate(name, origin, origin + length * way, arrowprops=ARROW_STYLE, **AXIS_STYLE)
         (left, bottom), (right, top) = low - length, high + 0.1 * length
         ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
         ax.set_axis_off()
@@ -225,14 +213,9 @@ def _cuts(setting: Setting, cut: Any) -> dict[int, float]:
         cut = names[int(frame.scale[:3].argmin())] if np.ptp(frame.scale[:3]) else names[1]
     if isinstance(cut, str) and cut in names:
         return {names.index(cut): 0.0}
-    if not cut:
-        return {}
-    if not (
-        isinstance(cut, Mapping) and all(k in names and isinstance(v, numbers.Real) for k, v in cut.items())
-    ):
+    places = cut.items() if isinstance(cut, Mapping) else ()
+    if cut and not (places and all(name in names and isinstance(at, numbers.Real) for name, at in places)):
         raise ProblemError(
             f'`cut` is True, a coordinate, or places such as {{"{names[2]}": 0.5}}, not {quote(cut)}.'
         )
-    return {
-        (i := names.index(name)): (place - frame.origin[i]) / frame.scale[i] for name, place in cut.items()
-    }
+    return {(i := names.index(name)): (at - frame.origin[i]) / frame.scale[i] for name, at in places}

@@ -57,12 +57,10 @@ def is_slope_in_a_step(asked: Asked, point: Array | None) -> bool:
     steps = _steps(asked.variants)
     if not (steps and nodes.order_of([asked.expression])):
         return False
-    tests = (
-        nodes.compare(
-            "<", (level / step.width - step.offset) ** 2 - max(1, OF_OFFSET * abs(step.offset)) ** 2
-        )
-        for level, step in steps
+    edges = (
+        (level / step.width - step.offset, max(1, OF_OFFSET * abs(step.offset))) for level, step in steps
     )
+    tests = (nodes.compare("<", offset**2 - edge**2) for offset, edge in edges)
     within = asked.of(nodes.choose("where", nodes.logic("or", tests), nodes.ONE, nodes.ZERO))
     if asked.is_on_surface:
         return bool(integral(within)[0][0] > MUCH_OF_A_WALL * integral(asked.of(nodes.ONE))[0][0])

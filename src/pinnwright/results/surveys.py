@@ -26,6 +26,8 @@ ON_TILE = 1e-12
 ON_BOUNDARY = 1e-14
 NOTHING_SELECTED = "the search selects nothing. Check its coordinates against the domain."
 
+Surveyed = tuple[Array, Array]  # a box, and points in it
+
 
 def is_inside(setting: Setting, points: Array) -> Array:
     """Say which points are inside in space, with no more tolerance than rounding needs: a search would make use of
@@ -74,9 +76,7 @@ def survey_of_cells(asked: Asked) -> tuple[Array, Array, list[Array]]:
     return points, np.repeat(np.arange(len(found)), [len(own) for _, own in found]), [box for box, _ in found]
 
 
-def _survey_of_tiles(
-    field: OnCells, fixed: dict[int, float], spacing: int = 1
-) -> Iterator[tuple[Array, Array]]:
+def _survey_of_tiles(field: OnCells, fixed: dict[int, float], spacing: int = 1) -> Iterator[Surveyed]:
     """Each tile that holds the fixed coordinates, as its box and points all over it, `spacing` degrees apart."""
     atlas, axes, places = field.atlas, list(fixed), np.array(list(fixed.values()))
     for tile, degree in tiles_of(field).items():
@@ -91,7 +91,7 @@ def _survey_of_tiles(
             yield box, np.concatenate(own)
 
 
-def _survey_of_slabs(field: Slabs, fixed: dict[int, float], time: int) -> Iterator[tuple[Array, Array]]:
+def _survey_of_slabs(field: Slabs, fixed: dict[int, float], time: int) -> Iterator[Surveyed]:
     """Yield each tile of each slab, as its box and points all over it.
 
     A search over both takes fewer points, and leaves more to the climb.

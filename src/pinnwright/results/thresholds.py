@@ -14,7 +14,7 @@ from pinnwright.language import nodes
 from pinnwright.language.comparisons import levels_of
 from pinnwright.language.nodes import Node
 from pinnwright.problem.regions import switches
-from pinnwright.results.adaptive_quadrature import Piece
+from pinnwright.results.adaptive_quadrature import FINER, Piece
 from pinnwright.results.asked import Asked
 from pinnwright.results.variants import ANSWER, Function
 
@@ -26,7 +26,8 @@ CAP_SAMPLES = 2  # a rule's own samples find a cap that holds more of these
 # Of a level's spread in a box: a smaller dip on its side is rounding, as on a wall that is held.
 FLAT_SIDE = 1e-6
 INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell, or to another
-MARGIN = 0.03  # of a box's width: at most so much lies beyond the outermost points of both its rules
+# On |x - s| in [0, 1], Gauss's rule of n points errs by no more than this times 2 min(s, 1 - s)/n².
+KINK_ERROR = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +82,9 @@ def moving_levels(integrand: Node, dim: int) -> list[Node]:
 
     On a line those at which it only bends count too, since both rules may miss a kink just beside a piece's end.
     """
-    tests = [
-        node.args[0]
-        for node in nodes.walk([integrand])
-        if node.op == "where"
-        or (node.op == "join" and (dim == 1 or not all(branch.free for branch in node.args[1:])))
-    ]
+    kinks = nodes.occurrences("join", [integrand])
+    onsets = [own for own in kinks if dim == 1 or not all(branch.free for branch in own.args[1:])]
+    tests = [own.args[0] for own in nodes.occurrences("where", [integrand]) + onsets]
     levels = (level for level in levels_of(tests) if level.free and "normal" not in level.ops)
     return [level for level in levels if not level.ops.isdisjoint({"u", ANSWER})]
 
@@ -100,16 +98,15 @@ def jumping_levels(expression: Node) -> list[Node]:
 def shifted(integrand: Node, changes: dict[Node, Node]) -> Node:
     """The integrand with other levels in its tests, and nowhere else."""
     tests = [node for node in nodes.walk([integrand]) if node.op in ("<", "<=") and node.args[0] in changes]
-    return nodes.substitute(
-        integrand, {test: nodes.compare(test.op, changes[test.args[0]]) for test in tests}
-    )
+    return nodes.substitute(integrand, {own: nodes.compare(own.op, changes[own.args[0]]) for own in tests})
 
 
-def exposed(pieces: Sequence[Piece], thresholds: Sequence[Threshold]) -> tuple[list[Piece], float]:
-    """Cut pieces at some thresholds, and bisect them until none hides in any.
+def exposed(pieces: Sequence[Piece], levels: Sequence[Function]) -> tuple[list[Piece], float]:
+    """Cut pieces that share their coordinates at the zeros of some levels, and bisect them until none hides in any.
 
     The share of their volume in which one still may is returned too.
     """
+    thresholds = [Threshold(level).through(pieces[0].place) for level in levels]
     pending = deque(piece._replace(cuts=[*piece.cuts, *thresholds]) for piece in pieces)
     found, splits, hidden = list[Piece](), 0, 0.0
     while pending:
@@ -118,7 +115,7 @@ def exposed(pieces: Sequence[Piece], thresholds: Sequence[Threshold]) -> tuple[l
         if not (len(width) and any(own.may_hide_in(piece.low, piece.high) for own in thresholds)):
             found.append(piece)
         elif splits < MOST_SPLITS[len(width)] and width.max() > FINEST:
-            pending.extend(piece.bisected())
+            pending.extend(piece.split())
             splits += 1
         else:
             found.append(piece)
@@ -126,25 +123,20 @@ def exposed(pieces: Sequence[Piece], thresholds: Sequence[Threshold]) -> tuple[l
     return found, hidden / (sum(piece.widths.prod() for piece in pieces) or 1.0)
 
 
-def uncut_kinks(asked: Asked) -> list[Node]:
-    """Return the kinks that the solution places in an integrand, and at which it would cost too much to cut rules."""
-    cut, kinks = moving_levels(asked.expression, asked.dim), nodes.occurrences("join", [asked.expression])
-    found = [own for own in kinks if own.args[0].degree and own.args[0].args[0] not in cut]
-    return [] if "normal" in asked.expression.ops else found
+def error_at_kinks(asked: Asked, pieces: list[Piece]) -> Array:
+    """Return for each piece, over its volume, the most by which its finer rule may err at a kink that is not cut.
 
-
-def unseen_kinks(asked: Asked, pieces: list[Piece]) -> Array:
-    """Return for each piece, over its volume, what such a kink adds between its side and its rules' points.
-
-    The gap between the two branches changes sign there, and so shows at the corners. What is missed is a wedge of it.
+    It would cost too much to cut the rules of a surface or a volume there. But two rules may agree by chance, or both
+    step over a kink that is near a side. The gap between its two branches changes sign, which shows at the corners.
     """
-    found = np.zeros(len(pieces))
-    for kink in uncut_kinks(asked):
-        one, other = (nodes.substitute(asked.expression, {kink: branch}) for branch in kink.args[1:])
-        corners = [piece.place(grid(piece.low, piece.high, 2)) for piece in pieces]
-        gaps, starts = asked.of(one - other).at(np.vstack(corners)), np.cumsum([0, *map(len, corners[:-1])])
-        above, below = (np.fmax.reduceat(sign * gaps, starts) for sign in (1, -1))
-        lesser = np.minimum(above, below)
-        share = lesser / (above + below)
-        found += np.where((lesser > 0) & (share < MARGIN), lesser * share, 0.0)
+    found, integrand = np.zeros(len(pieces)), asked.expression
+    for kink in nodes.occurrences("join", [integrand]) if pieces and "normal" not in integrand.ops else ():
+        if kink.args[0].degree and kink.args[0].args[0] not in moving_levels(integrand, asked.dim):
+            one, other = (nodes.substitute(integrand, {kink: branch}) for branch in kink.args[1:])
+            corners = [piece.place(grid(piece.low, piece.high, 2)) for piece in pieces]
+            gaps = asked.of(one - other).at(np.vstack(corners))
+            above, below = np.fmax.reduceat([gaps, -gaps], np.cumsum([0, *map(len, corners[:-1])]), axis=1)
+            lesser, orders = np.minimum(above, below), np.array([own.order + FINER for own in pieces])
+            wedge = lesser / (above + below)  # if no point lies beyond the kink
+            found += np.where(lesser > 0, lesser * np.minimum(wedge, KINK_ERROR / orders**2), 0.0)
     return found

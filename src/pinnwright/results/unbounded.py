@@ -7,8 +7,8 @@ cells the growth shows in those that shrink toward the place, or in the bar.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -28,7 +28,8 @@ RAYS = 12  # pairs of opposite ones, toward a place
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
 CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
 FLUX_APPROACH = (8.0, 2.0)  # such widths at which a singular flux is resolved
-SOURCE_APPROACH = (64.0, 16.0, 4.0)  # the same over the radius of a point source's core
+SOURCE_APPROACH = (64.0, 32.0, 16.0, 8.0, 4.0)  # the same over the radius of a point source's core
+SOURCE_ROUNDING = 1e-13  # of the mean on such a shell
 AT_SOURCE = 2.0  # such radii: a search that passes nearer takes the source in
 AT_CORNER = 0.05  # of a cell's width: a point so near to a corner is at it, for all that the cell can tell
 # In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
@@ -84,10 +85,8 @@ def _past_jumps(asked: Asked, time: float) -> Iterator[tuple[Jump, Asked]]:
     """
     slopes = [leaf for leaf in rough_leaves(asked.expression, asked.setting) if leaf.value.axes]
     for jump in jumps_of(asked.setting, time if asked.setting.timed else 0.0) if slopes else ():
-        own = (leaf for leaf in slopes if leaf.value.unknown == jump.unknown)
-        if added := {
-            leaf: leaf + functools.reduce(derivative, leaf.value.axes, jump.singular) for leaf in own
-        }:
+        felt = (leaf for leaf in slopes if leaf.value.unknown == jump.unknown)
+        if added := {own: own + reduce(derivative, own.value.axes, jump.singular) for own in felt}:
             yield jump, asked.of(substitute(asked.expression, added))
 
 
@@ -111,9 +110,8 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     """
     setting, variants, field = asked.setting, asked.variants, _polynomials(asked.variants, point[0, -1])
     is_rough = bool(rough_leaves(asked.expression, setting))
-    has_poles = any(
-        own.free and (own.exponent < 0 or own.op in ("tan", "log")) for own in walk([asked.expression])
-    )
+    varying = (own for own in walk([asked.expression]) if own.free)
+    has_poles = any(own.exponent < 0 or own.op in ("tan", "log") for own in varying)
     exact = [asked] if has_poles or (is_rough and field is None) else []
     for jump, singular in _past_jumps(asked, point[0, -1]):
         exact += [singular] if np.abs(jump.corner - point[0, :2]).max() < APPROACH[-1] else []
@@ -196,17 +194,22 @@ def _is_passed_at_a_corner(asked: Asked, top: Array) -> bool:
 
 
 def _is_passed_at_a_source(asked: Asked, top: Array) -> bool:
-    """Look for a logarithm or a power in the means over some shells, which a smooth part hardly changes.
+    """Look for a logarithm or a power in the means over some shells, since a weak source passes only inside its core.
 
-    A weak source passes the top only far inside its core, but it shows there.
+    Richardson's extrapolation takes out the terms in r and r² that a smooth part adds to those means.
     """
     variants = asked.variants
     for centre, radius in _sources(variants, top[-1]):
         radii = radius * np.array(SOURCE_APPROACH)
         if (shells := _round(asked, top, np.array([[centre] * 2]), radii, AT_SOURCE * radius)).size:
             means = [variants.evaluate(asked.program, own).mean(axis=1) for own in shells]
-            first, second = asked.sign * np.diff(means, axis=0)
-            if second[0] > max(STEADY * abs(first[0]), variants.bar(second)):
+            gains = asked.sign * np.diff(means, axis=0)
+            for power in (1, 2):
+                gains = gains[1:] - gains[:-1] / 2**power
+            first, second = gains
+            if second[0] > max(
+                STEADY * abs(first[0]), variants.bar(second), SOURCE_ROUNDING * abs(means[0][0])
+            ):
                 return True
     return False
 
@@ -220,40 +223,34 @@ def _sources(variants: Variants, time: float) -> Iterator[tuple[Array, float]]:
         if core.is_release or (field := variants.cells_at(time)) is None:
             continue
         ends, axes = np.array([field.atlas.lows, field.atlas.highs])[:, field.atlas.tiles], list(core.axes)
-        is_near = np.abs(ends[:, :, axes].mean(axis=0) - core.centre).max(axis=1) < AT_SOURCE * max(
-            core.radii
-        )
+        radius = max(core.radii)
+        is_near = np.abs(ends[:, :, axes].mean(axis=0) - core.centre).max(axis=1) < AT_SOURCE * radius
         for centre in ends[:, np.argmax(is_near / np.ptp(ends, axis=0).prod(axis=1))]:
             centre[axes] = core.centre
-            yield centre, max(core.radii)
+            yield centre, radius
 
 
 def diverges(asked: Asked, value: float, bar: float) -> bool:
     """Say whether an integral with some value and bar takes in a place toward which the slopes grow too fast."""
-    if not asked.surface and any(_diverges_at(*own) for own in _past_jumps(asked, asked.time or 0.0)):
+    if not asked.surface and any(_diverges_at(asked, *own) for own in _past_jumps(asked, asked.time or 0.0)):
         return True
-    is_suspect = asked.is_on_surface and bar > NOTICEABLE * abs(value)
-    return (
-        is_suspect
-        and bool(rough_leaves(asked.expression, asked.setting))
-        and _diverges_at_a_corner(asked, bar)
-    )
+    is_suspect = asked.is_on_surface and rough_leaves(asked.expression, asked.setting)
+    return bool(is_suspect and bar > NOTICEABLE * abs(value) and _diverges_at_a_corner(asked, bar))
 
 
-def _diverges_at(jump: Jump, singular: Asked) -> bool:
-    """Say whether an integrand grows as 1/r along one wall of a jump, or as 1/r² in the plane.
+def _diverges_at(asked: Asked, jump: Jump, singular: Asked) -> bool:
+    """Say whether a jump's part of an integrand grows as 1/r along one of its walls, or as 1/r² in the plane.
 
-    What flows in by one wall flows out by the other, so an integral over both may well be finite.
+    What flows in by one wall flows out by the other, so an integral over both may well be finite. In a cusp the nearest
+    points are in no cell, and have no value.
     """
     is_taken = np.full(2, True)
-    if singular.is_on_surface:
-        is_taken = Selection(singular.part, singular.setting)(jump.points[:, 0], jump.normals[:, 0])
+    if asked.is_on_surface:
+        is_taken = Selection(asked.part, asked.setting)(jump.points[:, 0], jump.normals[:, 0])
         is_taken &= ~is_taken.all()
-    for points, normals in zip(jump.points[is_taken, 1:], jump.normals[is_taken, 1:], strict=True):
-        far, near = np.abs(singular.at(points, normals)) * ALONG_WALL[1:] ** singular.dim
-        if near > POLE * far:
-            return True
-    return False
+    walls = zip(jump.points[is_taken, 1:], jump.normals[is_taken, 1:], strict=True)
+    gains = (np.abs(singular.at(*own) - asked.at(*own)) * ALONG_WALL[1:] ** asked.dim for own in walls)
+    return not all(near <= POLE * far for far, near in gains)
 
 
 def _diverges_at_a_corner(asked: Asked, bar: float) -> bool:
@@ -271,11 +268,9 @@ def _diverges_at_a_corner(asked: Asked, bar: float) -> bool:
         if not (shells := _shells(setting, point, setting.padded((low == high)[None]), radii)).size:
             continue
         normals = np.tile(ASKEW[:space], (shells.shape[1], 1))
-        far, near = (
-            np.abs(np.linalg.norm((own - point) * scale, axis=1) * asked.at(own, normals)).max()
-            for own in shells
-        )
+        lengths = np.linalg.norm((shells - point) * scale, axis=2)
+        far, near = np.abs(lengths * [asked.at(own, normals) for own in shells]).max(axis=1)
         edge = np.linalg.norm((high - low) * scale[:space]) if space == 3 else 1.0
-        if near > POLE * far and bar > POLE_SHARE * near * edge > 0:
+        if near > POLE * far and SETTLED * bar < POLE_SHARE * near * edge < bar:
             return True
     return False

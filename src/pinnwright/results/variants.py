@@ -144,10 +144,8 @@ class Variants:
             own = components(field)[unknown]
             if isinstance(own, Polynomials | Slabs):
                 own = own.on_walls if self.is_on_walls else own
-            has_other_cells = isinstance(own, OnCells) and own.atlas is not getattr(
-                self.layout, "atlas", None
-            )
-            if has_other_cells and field is not self.solution:
+            is_elsewhere = isinstance(own, OnCells) and own.atlas is not getattr(self.layout, "atlas", None)
+            if is_elsewhere and field is not self.solution:  # Its cells have other numbers.
                 return own.apply(replace(rows, region=ANYWHERE))
             if isinstance(rows.region, np.ndarray) and not self.is_on_cells:
                 return _by_material(own, rows)

@@ -14,14 +14,15 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.files.shown import Shown
 from pinnwright.geometry.curves import Curve, Segment
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values as evaluated
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import read_conditions
-from pinnwright.problem.equation import read_equations
 from pinnwright.problem.inner import InnerSurface
+from pinnwright.problem.queries import equations_of
 from pinnwright.problem.setting import Setting
 
 GRID = {1: 1201, 2: 201}  # points along each axis of a line and of a plane
@@ -30,6 +31,11 @@ TRACING_GRID = 600  # the outline of a slice is as crisp as this
 PAST_THE_ENDS = (-0.00731, 1.00519)
 CLOSED = 1e-7  # in unit coordinates: the ends of a closed line meet more nearly
 MOST_BORDERS = 100  # tests between materials that are traced
+
+
+def sizes(samples: Array) -> Array:
+    """A number as it is, and a vector's length."""
+    return samples[0] if len(samples) == 1 else np.linalg.norm(samples, axis=0)
 
 
 def trace(curve: Curve) -> Array:
@@ -85,6 +91,13 @@ class View:
     def in_space(self) -> bool:
         return max(self.free) < self.setting.space_dim
 
+    def at_moment(self, time: float) -> View:
+        return replace(self, anchor=np.append(self.anchor[:-1], time))
+
+    def values(self, quantity: Shown) -> Array:
+        """Return a quantity on the grid. A vector gives its length."""
+        return sizes(self.sample(quantity.at))
+
     def _placed(self, steps: Array) -> tuple[list[Array], Array]:
         """Along each axis of the picture its ticks, for steps from 0 to 1, and the grid's unit points."""
         frame, straight = self.setting.frame, [axis for axis in self.free if axis not in self._round]
@@ -98,9 +111,8 @@ class View:
             points[:, axis] = column
         if angles:
             around, up = grid[0], grid[1] if len(angles) == 2 else 0 * grid[0]
-            directions = np.column_stack(
-                [np.cos(around) * np.cos(up), np.sin(around) * np.cos(up), np.sin(up)]
-            )
+            ring = np.cos(up)
+            directions = np.column_stack([np.cos(around) * ring, np.sin(around) * ring, np.sin(up)])
             points[:, self._round] = 0
             radius = np.sqrt(max(1 - (points[0, : self.setting.space_dim] ** 2).sum(), 0))
             points[:, self._round] = radius * directions[:, : len(self._round)]
@@ -163,13 +175,9 @@ class View:
 
 
 def _material_tests(setting: Setting) -> list[Node]:
-    choices = (
-        node for node in nodes.walk(own.node for _, own in read_equations(setting)) if node.op == "where"
-    )
-    jumps = (InnerSurface(c.test, setting) for c in read_conditions(setting) if c.place == "inner")
-    tests = [node.args[0] for node in choices] + [
-        nodes.compare("<", e) for own in jumps for e in own.equalities
-    ]
+    tests = [own.args[0] for own in nodes.occurrences("where", equations_of(setting))]
+    for jump in (own for own in read_conditions(setting) if own.place == "inner"):
+        tests += [nodes.compare("<", own) for own in InnerSurface(jump.test, setting).equalities]
     on_data = (test for test in dict.fromkeys(tests) if not test.degree)
     return [test for test in on_data if any(map(test.depends_on, range(setting.space_dim)))]
 
@@ -222,7 +230,3 @@ def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> li
     if not views:
         raise ProblemError("The plot selects nothing: its fixed coordinates are outside the domain.")
     return views
-
-
-def at_moment(view: View, time: float) -> View:
-    return replace(view, anchor=np.append(view.anchor[:-1], time))
