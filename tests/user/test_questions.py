@@ -177,8 +177,7 @@ def test_an_integral_of_a_strong_singularity_covers_what_bisection_did_not_reach
     for question in ("integral(x^-0.9)", "boundary_integral(x^-0.9, y == 0)"):
         finite = solution.ask(question)
         assert abs(finite.value - 10) <= finite.error < 6, question
-    infinite = solution.ask("integral(u/x^2)")
-    assert infinite.error > infinite.value
+    assert solution.ask("integral(u/x^2)").error is None
 
 
 def test_what_is_unknown_is_none():

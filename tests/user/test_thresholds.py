@@ -73,3 +73,11 @@ def test_a_small_disc_that_the_solution_and_the_place_pick_out_together(equation
 
 def test_a_peak_beyond_a_level_that_is_itself_an_answer():
     check(pw.solve(ROD).ask("maximum(max(u - mean(u), 0))"), 1 / 3, 1e-3)
+
+
+@pytest.mark.parametrize("extra", ["", " + 1e-30*u^3"], ids=["network", "cells"])
+def test_a_kink_counts_wherever_it_lies_among_the_points_of_a_rule(extra):
+    solution = pw.solve(pw.Problem(f"laplace(u) = 0{extra}", "box(x=[0, 1], y=[0, 1])", "u = x"), tol=1e-4)
+    for level in (0.003, 0.37, 0.501):
+        check(solution.ask(f"integral(abs(u - {level}))"), (level**2 + (1 - level) ** 2) / 2, 3e-5)
+    check(solution.ask("boundary_integral(u > 0.501, y == 0.43)"), 0.499, 1e-9)

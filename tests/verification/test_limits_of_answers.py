@@ -64,6 +64,12 @@ def test_an_extreme_that_takes_in_a_weak_well_has_no_bar():
         assert abs(found.value - truth) <= found.error < 0.01
 
 
+def test_a_faint_source_shows_beside_a_strong_smooth_one():
+    problem = pw.Problem("-laplace(u) = 20 + 1e-8*delta(x - 0.3)*delta(y - 0.4)", SQUARE, ["u = 10*x"])
+    solution = pw.solve(problem, tol=1e-4)
+    assert solution.ask("maximum(u)").error is None and solution.ask("minimum(u)").error < 0.01
+
+
 def test_a_weak_source_on_a_wall_counts_too():
     conditions = ["dn(u) = 0.01*delta(x - 0.3) on y == 0", "u = 10*x elsewhere"]
     assert answer_of("maximum(u)", "laplace(u) = 0", SQUARE, conditions, tol=1e-6).error is None

@@ -82,3 +82,14 @@ def test_the_logarithm_of_a_concentration_far_ahead_of_a_front_is_that_of_erfc()
     )
     answer = pw.solve(problem, tol=1e-4, max_seconds=200).report.answers["it"]
     assert abs(answer.value - np.log10(erfc(4))) <= answer.error < 1
+
+
+@pytest.mark.parametrize("extra", ["", " + 1e-30*u^3"], ids=["network", "cells"])
+@pytest.mark.parametrize("domain", ["box(x=[0, 1])", "box(x=[0, 1], y=[0, 1])"], ids=["rod", "square"])
+def test_a_pole_inside_the_domain_leaves_a_bar_only_if_it_is_integrable(domain, extra):
+    solution = pw.solve(pw.Problem(f"laplace(u) = 0{extra}", domain, "u = x"), tol=1e-4)
+    for question in ["integral(u/abs(x - 0.37))", "integral(1/(u - 0.37))", "integral(u/norm(X - 0.37)^2)"]:
+        assert solution.ask(question).error is None, question
+    assert solution.ask("maximum(u/abs(x - 0.37))").error is None
+    found = solution.ask("integral(abs(x - 0.37)^-0.5)")
+    assert abs(found.value - 2 * (0.37**0.5 + 0.63**0.5)) <= found.error < 0.5

@@ -110,6 +110,39 @@ def test_the_flow_across_a_line_that_ends_at_a_jump_has_no_bar():
     assert solution.ask("boundary_integral(u_x, x == 0.25)").error < 1e-4
 
 
+@pytest.mark.parametrize("extra", ["", " + 1e-30*u^3"], ids=["network", "cells"])
+def test_a_jump_that_is_far_under_the_tolerance_still_makes_slopes_infinite(extra):
+    conditions = ["u = g + 0.001 on x == 0", "u = g elsewhere"]
+    problem = pw.Problem(f"laplace(u) = 0{extra}", SQUARE, conditions, let={"g": "exp(3*x)*sin(3*y)"})
+    solution = pw.solve(problem, tol=1e-3)
+    for question in [
+        "maximum(norm(grad(u)))",
+        "boundary_integral(dn(u), x == 0)",
+        "integral(u_x^2)",
+        "u_y(0, 0)",
+    ]:
+        assert solution.ask(question).error is None, question
+    found, odd = solution.ask("boundary_integral(dn(u), x == 1)"), np.pi * np.arange(1, 21, 2)
+    truth = np.exp(3) * (1 - np.cos(3)) - 0.001 * np.sum(8 / odd / np.sinh(odd))
+    assert abs(found.value - truth) <= found.error < 0.01 * truth
+
+
+@pytest.mark.parametrize("outer", ["ball([0, 0], 1)", "box(x=[-1, 1.2], y=[-0.1, 2])"])
+def test_the_flow_between_two_held_walls_that_touch_has_no_bar(outer):
+    conditions, let = ["u = 1 on core", "u = 0 elsewhere"], {"core": "ball([0.3, 0.4], 0.5)"}
+    solution = pw.solve(pw.Problem("laplace(u) = 0", f"{outer} - core", conditions, let=let), tol=1e-2)
+    assert solution.ask("boundary_integral(dn(u), core)").error is None
+
+
+def test_the_flow_beside_a_jump_is_finite_if_nothing_diffuses_along_the_wall():
+    """The coordinate y is a time here, and the flux falls as its root."""
+    conditions, odd = ["u = 1 on x == 0", "u = 0 on x == 1 or y == 0"], np.pi * np.arange(1, 10)
+    found = pw.solve(pw.Problem("u_y = u_xx", SQUARE, conditions), tol=1e-3).ask(
+        "boundary_integral(dn(u), x == 0)"
+    )
+    assert abs(found.value - (4 / 3 - 2 * np.sum(np.exp(-(odd**2)) / odd**2))) <= found.error
+
+
 ELL = "box(x=[0, 2], y=[0, 2]) - box(x=[1, 2], y=[1, 2])"
 
 

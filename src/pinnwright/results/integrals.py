@@ -35,7 +35,7 @@ ON_CURVES = ON_CELLS._replace(share=1e-4)
 ON_PATCH = {
     1: (Effort(0.0, 1e-6, 15_000, parts=8), Effort(0.1, 1e-13, 20_000, parts=8)),
     2: (Effort(0.0, 1e-4, 4_000), Effort(0.2, 1e-13, 90_000)),
-    3: (Effort(0.0, 1e-4, 0), Effort(0.2, 1e-13, 100_000)),
+    3: (Effort(0.0, 1e-4, 0), Effort(0.2, 1e-13, 180_000)),
 }
 # The accuracy, budget and overhead by dimension. Each further one makes a rule that is cut some ten times dearer.
 AT_THRESHOLDS = {1: (1e-13, 450_000, 1_000), 2: (1e-6, 800_000, 5_000), 3: (1e-3, 1_200_000, 50_000)}

@@ -37,7 +37,7 @@ from pinnwright.results.variants import Function, Variants, material_shapes, til
 
 BEYOND_A_TEST = 1e-5  # in unit coordinates: far more than the step within which a test for equality holds
 KEPT_RULES = 4096  # in the plane, where they are small: a search through time often meets the same tiles
-PATCH_ORDERS = (1, 9, 9, 7)  # points along each line, by the dimension of a patch
+PATCH_ORDERS = (1, 9, 9, 8)  # points along each line, by the dimension of a patch
 NETWORK_ORDER = 16  # the same on a surface inside, where there are no cells to say how many
 MARGIN = 1.0123  # of the box round such a field's domain: lopsided, so that no bisection falls on a surface
 

@@ -196,20 +196,20 @@ def _is_passed_at_a_corner(asked: Asked, top: Array) -> bool:
 def _is_passed_at_a_source(asked: Asked, top: Array) -> bool:
     """Look for a logarithm or a power in the means over some shells, since a weak source passes only inside its core.
 
-    Richardson's extrapolation takes out the terms in r and r² that a smooth part adds to those means.
+    A smooth part adds terms in r and r² to those means, which may hide a faint source. So they are read again after
+    Richardson's extrapolation, though that also magnifies the cells' errors.
     """
     variants = asked.variants
     for centre, radius in _sources(variants, top[-1]):
         radii = radius * np.array(SOURCE_APPROACH)
-        if (shells := _round(asked, top, np.array([[centre] * 2]), radii, AT_SOURCE * radius)).size:
-            means = [variants.evaluate(asked.program, own).mean(axis=1) for own in shells]
-            gains = asked.sign * np.diff(means, axis=0)
-            for power in (1, 2):
-                gains = gains[1:] - gains[:-1] / 2**power
-            first, second = gains
-            if second[0] > max(
-                STEADY * abs(first[0]), variants.bar(second), SOURCE_ROUNDING * abs(means[0][0])
-            ):
+        if not (shells := _round(asked, top, np.array([[centre] * 2]), radii, AT_SOURCE * radius)).size:
+            continue
+        means = asked.sign * np.array([variants.evaluate(asked.program, own).mean(axis=1) for own in shells])
+        cleared, rounding = means, SOURCE_ROUNDING * abs(means[0, 0])
+        for power in (1, 2):
+            cleared = cleared[1:] - cleared[:-1] / 2**power
+        for first, second in np.diff([means[::2], cleared], axis=1):
+            if second[0] > max(STEADY * abs(first[0]), variants.bar(second), rounding):
                 return True
     return False
 
