@@ -22,6 +22,7 @@ MOST_ROUNDS = 60  # of bisection, each of which gains a factor 1.4 or more where
 WORST = 1 / 8  # of the largest doubt: the pieces with more are bisected together
 SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
 UNSETTLED = 1e-3  # of the integral of the integrand's size: a smaller error is no sign of a pole
+NOISE = 1e-7  # of that size: so small a doubt is rounding, if splitting most of the pieces does not halve it
 # Each of two layers round a pole has this many times the volume of what it encloses. The inner one holds as much of the
 # integral as the outer if that diverges, and 0.87 of it for r^-0.9 on a line.
 LAYER, DIVERGING = 4.0, 0.9
@@ -139,6 +140,8 @@ class Quadrature:
             self.floors = np.append(self.floors[is_kept], self.floor_of(new) * volumes)
             self.estimates.append(self.fine.sum())
             budget -= len(owners)
+            if is_kept.mean() < 0.5 and doubts.sum() / 2 < self._doubts.sum() < NOISE * self.size:
+                break
 
     def error(self, allowed: float) -> float:
         """Return the error of the finer rules' sum, after a refinement that aimed at what is allowed."""

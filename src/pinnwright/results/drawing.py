@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import AutoLocator, MaxNLocator
 from matplotlib.transforms import Bbox, TransformedBbox
@@ -25,7 +24,7 @@ from pinnwright.files.shown import Shown
 from pinnwright.files.storage import Contents
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import at_time
-from pinnwright.results.views import View, loops, sizes
+from pinnwright.results.views import View, sizes, walls_of
 
 BANDS = 20
 PEAKED = 3.0  # the whole range of the values, over that of nearly all of them
@@ -98,12 +97,13 @@ def draw_domain(ax: Axes, view: View, artists: list[Any]) -> None:
     if view.borders:
         artists = [*artists, ax.add_collection(LineCollection(view.borders, colors="black", linewidths=0.7))]
     if view.outline:
-        edge = Path.make_compound_path(*(Path(np.vstack([o, o[:1]]), closed=True) for o in view.outline))
-        patch = ax.add_patch(PathPatch(edge, facecolor="none", edgecolor="black", linewidth=0.9, zorder=3))
-        patch.set_clip_box(TransformedBbox(Bbox.unit().padded(0.01), ax.transAxes))
-        patch.set_in_layout(False)
+        # Fans from any one point to all the lines wind once round each point inside, and cancel elsewhere.
+        fans = Path(np.vstack([np.vstack([line, view.outline[0][:1]]) for line in view.outline]))
         for artist in artists:
-            artist.set_clip_path(patch)
+            artist.set_clip_path(fans, ax.transData)
+        walls = LineCollection(view.outline, colors="black", linewidths=0.9, capstyle="round", zorder=3)
+        ax.add_collection(walls).set_clip_box(TransformedBbox(Bbox.unit().padded(0.01), ax.transAxes))
+        walls.set_in_layout(False)
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_position(("outward", 6))
     (left, right), (bottom, top) = ((ticks.min(), ticks.max()) for ticks in view.ticks)
@@ -155,8 +155,8 @@ def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -
     moved = setting.frame.to_user(nodes) + magnify * moves
     style = {"shading": "gouraud", "rasterized": True} | options
     filled = ax.tripcolor(*moved.T, triangles, sizes(moves.T), **style)
-    for loop in loops(setting.body.curves):
-        ax.plot(*setting.frame.to_user(loop).T, color="grey", linewidth=0.9, linestyle="--")
+    for wall in walls_of(setting):
+        ax.plot(*wall.T, color="grey", linewidth=0.9, linestyle="--")
     ax.set(xlabel=view.labels[0], ylabel=view.labels[1], aspect="equal")
     add_colour_bar(filled, [ax], f"|{vector.name}|")
     return MAGNIFIED.format(magnify)

@@ -234,13 +234,15 @@ def piece_of(patch: Patch, region: int) -> Piece:
 
     Its rules are Gauss's in the warped cube of `Panels`, where a square root at a corner or a side is smooth.
     """
+    panels = Panels.whole(patch)
 
     def rule(piece: Piece) -> Iterator[WeightedPoints]:
         low, high = np.arcsin(np.sqrt([piece.low, piece.high])) * 2 / np.pi
         cuts = [Threshold(own.values).through(warped) for own in piece.cuts]
         cube, weights = volume_rule(low, high, cuts, piece.order)
-        points, density, normals = Panels.whole(patch).place(cube)
+        points, density, normals = panels.place(cube)
         yield WeightedPoints.of(points, weights * density, region, normals)
 
-    ends = np.zeros(patch.dim), np.ones(patch.dim)
-    return Piece(*ends, PATCH_ORDERS[patch.dim], rule, lambda cube: patch.place(cube).points)
+    return Piece(
+        panels.low[0], panels.size[0], PATCH_ORDERS[patch.dim], rule, lambda cube: patch.place(cube).points
+    )

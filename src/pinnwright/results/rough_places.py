@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from pinnwright.problem.sides import at_time
 # Of a wall's length, from a corner: where two tangent walls can be told apart, and two places that are all but at it.
 ALONG_WALL = np.array([1e-2, 1e-7, 1e-9])
 SAME_CORNER = 1e-7  # in unit coordinates
+BEND = 0.05  # the angle by which so short a chord may be off a curved wall's direction
 LEAST_JUMP = 1e-6  # of the largest held value: a smaller one may come of a number typed to seven digits
 
 
@@ -121,8 +123,7 @@ def jumps_of(setting: Setting, time: float) -> list[Jump]:
         given[j, own] = target / term.coefficient
     least, found = LEAST_JUMP * np.nan_to_num(np.abs(given)).max(axis=1), []
     points, normals, given = (own.reshape(len(walls), 2, 3, -1) for own in (points, normals, given.T))
-    # The domain lies anticlockwise from a wall that starts at a corner to one that ends there.
-    for pair in np.argwhere(np.abs(points[:, None, 0, -1] - points[:, 1, -1]).max(axis=2) < SAME_CORNER):
+    for pair in _meeting(points[..., 0] + 1j * points[..., 1]):
         _, near, nearest = given[pair, [0, 1]].swapaxes(0, 1)
         corner, steps = walls[pair[0]].ends[0], nearest[1] - nearest[0]
         for j in np.flatnonzero(np.abs(steps) > least + DRIFTS * np.abs(near - nearest).sum(axis=0)).tolist():
@@ -131,3 +132,16 @@ def jumps_of(setting: Setting, time: float) -> list[Jump]:
                 singular = nodes.function("atan2", y, x) * steps[j]
                 found.append(Jump(corner, points[pair, [0, 1]], normals[pair, [0, 1]], j, singular))
     return found
+
+
+def _meeting(places: Array) -> Iterator[list[int]]:
+    """Pair each wall with that which ends where it starts, and lies next anticlockwise, across the domain.
+
+    `places` are (walls, 2, 3) complex points from each wall's two ends. The faces of a slit have the same chord.
+    """
+    chords = places[..., 0] - places[..., -1]
+    for i, start in enumerate(places[:, 0, -1]):
+        if len(arriving := np.flatnonzero(np.abs(places[:, 1, -1] - start) < SAME_CORNER)):
+            ratios = chords[arriving, 1] / chords[i, 0]
+            angles = (np.angle(ratios) + BEND) % (2 * np.pi) + 2 * np.pi * (np.abs(ratios - 1) < SAME_CORNER)
+            yield [i, int(arriving[angles.argmin()])]

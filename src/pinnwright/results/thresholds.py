@@ -124,19 +124,24 @@ def exposed(pieces: Sequence[Piece], levels: Sequence[Function]) -> tuple[list[P
 
 
 def error_at_kinks(asked: Asked, pieces: list[Piece]) -> Array:
-    """Return for each piece, over its volume, the most by which its finer rule may err at a kink that is not cut.
+    """Return for each piece, over its volume, how much its finer rule may err at a kink that is not cut.
 
     It would cost too much to cut the rules of a surface or a volume there. But two rules may agree by chance, or both
     step over a kink that is near a side. The gap between its two branches changes sign, which shows at the corners.
+    Where the kink is tilted against the rule's lines, their errors mostly cancel.
     """
     found, integrand = np.zeros(len(pieces)), asked.expression
     for kink in nodes.occurrences("join", [integrand]) if pieces and "normal" not in integrand.ops else ():
-        if kink.args[0].degree and kink.args[0].args[0] not in moving_levels(integrand, asked.dim):
-            one, other = (nodes.substitute(integrand, {kink: branch}) for branch in kink.args[1:])
-            corners = [piece.place(grid(piece.low, piece.high, 2)) for piece in pieces]
-            gaps = asked.of(one - other).at(np.vstack(corners))
-            above, below = np.fmax.reduceat([gaps, -gaps], np.cumsum([0, *map(len, corners[:-1])]), axis=1)
-            lesser, orders = np.minimum(above, below), np.array([own.order + FINER for own in pieces])
-            wedge = lesser / (above + below)  # if no point lies beyond the kink
-            found += np.where(lesser > 0, lesser * np.minimum(wedge, KINK_ERROR / orders**2), 0.0)
+        if not kink.args[0].degree or kink.args[0].args[0] in moving_levels(integrand, asked.dim):
+            continue
+        one, other = (nodes.substitute(integrand, {kink: branch}) for branch in kink.args[1:])
+        cube = grid(np.zeros(3), np.ones(3), 2)  # Its corners repeat those of a box with fewer axes.
+        corners = np.vstack([own.place(own.from_cube(cube[:, : len(own.widths)])) for own in pieces])
+        gaps = asked.of(one - other).at(corners).reshape(len(pieces), -1)
+        above, below = np.fmax.reduce([gaps, -gaps], axis=2)
+        lesser, orders = np.minimum(above, below), np.array([own.order + FINER for own in pieces])
+        wedge = lesser / (above + below)  # if no point lies beyond the kink
+        tilt = np.nan_to_num(np.abs(1 - 2 * np.abs(gaps).mean(axis=1) / (above + below)))
+        errors = lesser * np.minimum(wedge, KINK_ERROR / orders**2) / (1 + (orders * tilt) ** 2)
+        found += np.where(lesser > 0, errors, 0.0)
     return found

@@ -254,23 +254,24 @@ def _diverges_at(asked: Asked, jump: Jump, singular: Asked) -> bool:
 
 
 def _diverges_at_a_corner(asked: Asked, bar: float) -> bool:
-    """Say whether an integral over a surface takes in a corner toward which its integrand grows as 1/r.
+    """Say whether an integral over a surface of cells takes in a corner toward which its integrand grows as 1/r.
 
-    It then gains the factor of 1/r with each level of cells, so its `bar` is about as large as that.
+    It then gains the factor of 1/r with each level of cells, so its `bar` is about as large as that. A network has the
+    pole itself, which the quadrature finds.
     """
-    setting, field = asked.setting, _polynomials(asked.variants, asked.time or 0.0)
-    space, scale = setting.space_dim, setting.frame.scale
-    corners = [*_corners(field)[..., :space]] if field else []
-    # Neither a network nor the cells of a system list theirs.
-    for low, high in corners + [(own, own) for own in changes_of_condition(setting)]:
+    if (field := _polynomials(asked.variants, asked.time or 0.0)) is None:
+        return False
+    setting, space, scale = asked.setting, asked.setting.space_dim, asked.setting.frame.scale
+    unlisted = [(own, own) for own in changes_of_condition(setting)]  # by the cells of a system
+    for low, high in [*_corners(field)[..., :space], *unlisted]:
         point = np.append((low + high) / 2, [] if asked.time is None else asked.time)[None]
-        radii = np.array(FLUX_APPROACH) * (width_at(field, point) if field else APPROACH[0])
+        radii = np.array(FLUX_APPROACH) * width_at(field, point)
         if not (shells := _shells(setting, point, setting.padded((low == high)[None]), radii)).size:
             continue
         normals = np.tile(ASKEW[:space], (shells.shape[1], 1))
         lengths = np.linalg.norm((shells - point) * scale, axis=2)
         far, near = np.abs(lengths * [asked.at(own, normals) for own in shells]).max(axis=1)
         edge = np.linalg.norm((high - low) * scale[:space]) if space == 3 else 1.0
-        if near > POLE * far and SETTLED * bar < POLE_SHARE * near * edge < bar:
+        if near > POLE * far and bar > POLE_SHARE * near * edge > 0:
             return True
     return False

@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.shown import Shown
-from pinnwright.geometry.curves import Curve, Segment
+from pinnwright.geometry.curves import Segment
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values as evaluated
@@ -29,7 +29,7 @@ GRID = {1: 1201, 2: 201}  # points along each axis of a line and of a plane
 TRACING_GRID = 600  # the outline of a slice is as crisp as this
 # It reaches a little past the domain, lopsidedly, so that none of its lines falls on a straight side.
 PAST_THE_ENDS = (-0.00731, 1.00519)
-CLOSED = 1e-7  # in unit coordinates: the ends of a closed line meet more nearly
+ON_CURVE = 200  # points
 MOST_BORDERS = 100  # tests between materials that are traced
 
 
@@ -38,24 +38,10 @@ def sizes(samples: Array) -> Array:
     return samples[0] if len(samples) == 1 else np.linalg.norm(samples, axis=0)
 
 
-def trace(curve: Curve) -> Array:
-    return curve.point(np.linspace(0, 1, 2 if isinstance(curve, Segment) else 200))
-
-
-def loops(curves: list[Curve]) -> list[Array]:
-    """A boundary's curves, chained into closed lines."""
-    lines, found = [trace(curve) for curve in curves], []
-    starts, unused = np.array([line[0] for line in lines]), np.full(len(lines), True)
-    while unused.any():
-        chain, following = list[Array](), int(np.argmax(unused))
-        while unused.any():
-            chain.append(lines[following])
-            unused[following] = False
-            if np.abs(chain[-1][-1] - chain[0][0]).max() <= CLOSED:
-                break
-            following = int(np.argmin(np.where(unused, np.abs(starts - chain[-1][-1]).max(axis=1), np.inf)))
-        found.append(np.concatenate(chain))
-    return found
+def walls_of(setting: Setting) -> list[Array]:
+    """Return each curve of a plane boundary as a line in the user's coordinates, with the domain on its left."""
+    steps = (np.linspace(0, 1, 2 if isinstance(own, Segment) else ON_CURVE) for own in setting.body.curves)
+    return [setting.frame.to_user(own.point(at)) for own, at in zip(setting.body.curves, steps, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,12 +130,12 @@ class View:
 
     @cached_property
     def outline(self) -> list[Array]:
-        """The domain's closed lines, in the picture's coordinates; none if it fills the picture."""
+        """The lines that bound the domain, in the picture's coordinates; none if it fills the picture."""
         setting = self.setting
         if isinstance(setting.domain, Box | Sphere):
             return []
         if setting.space_dim == 2 and self.free == (0, 1):
-            return [setting.frame.to_user(loop) for loop in loops(setting.body.curves)]
+            return walls_of(setting)
 
         def level(points: Array) -> Array:
             found = setting.body.shape.level(points[:, : setting.space_dim])
