@@ -134,6 +134,14 @@ def test_the_flow_between_two_held_walls_that_touch_has_no_bar(outer):
     assert solution.ask("boundary_integral(dn(u), core)").error is None
 
 
+def test_the_tail_of_a_bump_in_held_values_is_no_jump():
+    conditions, odd = ["u = exp(-100*(x - 0.5)^2) on y == 0", "u = 0 elsewhere"], np.pi * np.arange(1, 60, 2)
+    solution = pw.solve(pw.Problem("laplace(u) = 0", SQUARE, conditions), tol=1e-5)
+    terms = 0.4 * np.sqrt(np.pi) * np.exp(-(odd**2) / 400) * np.sin(odd / 2) / np.tanh(odd)
+    found = solution.ask("boundary_integral(dn(u), y == 0)")
+    assert abs(found.value - terms.sum()) <= found.error < 1e-2
+
+
 def test_the_flow_beside_a_jump_is_finite_if_nothing_diffuses_along_the_wall():
     """The coordinate y is a time here, and the flux falls as its root."""
     conditions, odd = ["u = 1 on x == 0", "u = 0 on x == 1 or y == 0"], np.pi * np.arange(1, 10)

@@ -59,7 +59,7 @@ class Asked:
     @property
     def dim(self) -> int:
         """The dimension of what an integral is taken over."""
-        return self.setting.space_dim - self.is_on_surface
+        return self.setting.space_dim - (self.is_on_surface or self.setting.space.on_sphere)
 
     @property
     def sign(self) -> int:

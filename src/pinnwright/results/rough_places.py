@@ -16,7 +16,6 @@ from pinnwright.geometry.body import Body
 from pinnwright.geometry.curves import Curve
 from pinnwright.geometry.roots import TOUCHING
 from pinnwright.geometry.shapes import Ellipsoid
-from pinnwright.language import nodes
 from pinnwright.language.comparisons import levels_of
 from pinnwright.language.nodes import Node, Partial, occurrences
 from pinnwright.problem import regions
@@ -30,7 +29,6 @@ from pinnwright.problem.sides import at_time
 ALONG_WALL = np.array([1e-2, 1e-7, 1e-9])
 SAME_CORNER = 1e-7  # in unit coordinates
 BEND = 0.05  # the angle by which so short a chord may be off a curved wall's direction
-LEAST_JUMP = 1e-6  # of the largest held value: a smaller one may come of a number typed to seven digits
 
 
 class Jump(NamedTuple):
@@ -40,7 +38,7 @@ class Jump(NamedTuple):
     points: Array  # (2, 3, d): on each of its walls, at the distances ALONG_WALL
     normals: Array
     unknown: int
-    singular: Node  # the jump times the angle round it: the singular part of the solution, but for a factor
+    step: float  # from the first wall to the second, which is anticlockwise
 
 
 @functools.lru_cache(maxsize=4)
@@ -66,17 +64,16 @@ def rough_leaves(expression: Node, setting: Setting) -> list[Node]:
 
 @functools.lru_cache(maxsize=4)
 def _conditions(setting: Setting) -> list[Condition]:
-    """Return those on a plane boundary, or none if they use a Python function that was not saved."""
+    """Return those of a plane domain, or none if they use a Python function that was not saved."""
     with contextlib.suppress(ProblemError):
-        found = read_conditions(setting) if setting.space_dim == 2 else []
-        return [own for own in found if own.place in ("boundary", "elsewhere", "periodic")]
+        return read_conditions(setting) if setting.space_dim == 2 else []
     return []
 
 
 @functools.lru_cache(maxsize=4)
 def _cut_body(setting: Setting) -> Body:
     """Return the domain, whose boundary in the plane is cut wherever a condition or its data change."""
-    conditions = [own for own in _conditions(setting) if own.place != "periodic"]
+    conditions = [own for own in _conditions(setting) if own.place in ("boundary", "elsewhere")]
     levels = levels_of([own.test for own in conditions] + regions.switches(own.node for own in conditions))
     in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
     return setting.body.cut_by([regions.level_function(level, setting.frame) for level in in_space])
@@ -106,31 +103,30 @@ def _held_unknown(condition: Condition) -> int | None:
 @functools.lru_cache(maxsize=4)
 def jumps_of(setting: Setting, time: float) -> list[Jump]:
     """Return the jumps at a unit time, of unknowns that diffuse along both axes. Their slopes grow as 1/r there."""
-    conditions = _conditions(setting)
-    held = [(i, own, j) for i, own in enumerate(conditions) if (j := _held_unknown(own)) is not None]
+    if any(own.place == "inner" for own in _conditions(setting)):  # The solution itself may jump there.
+        return []
+    boundary = Boundary(_conditions(setting), setting, overlap=setting.count > 1)
+    held = [(i, own, j) for i, own in enumerate(boundary.conditions) if (j := _held_unknown(own)) is not None]
     targets = [own.form.target for _, own, _ in held]
     if not (len(set(targets)) > 1 or regions.switches(targets)) or not (walls := _walls(setting)):
         return []
     shares = np.append(ALONG_WALL, 1 - ALONG_WALL)
     points: Array = at_time(np.concatenate([wall.point(shares) for wall in walls]), setting, time)
     normals: Array = np.concatenate([wall.normal(shares) for wall in walls])
-    boundary = Boundary(conditions, setting, overlap=setting.count > 1)
     covered = boundary.cover(points[::3], normals[::3]).repeat(3, axis=1)
     given: Array = np.full((setting.count, len(points)), np.nan)
     for i, condition, j in held:
         own = covered[i]
         (term,), target = condition.form.linearised(points[own], setting.frame.user_normals(normals[own])[0])
         given[j, own] = target / term.coefficient
-    least, found = LEAST_JUMP * np.nan_to_num(np.abs(given)).max(axis=1), []
+    found = []
     points, normals, given = (own.reshape(len(walls), 2, 3, -1) for own in (points, normals, given.T))
     for pair in _meeting(points[..., 0] + 1j * points[..., 1]):
         _, near, nearest = given[pair, [0, 1]].swapaxes(0, 1)
         corner, steps = walls[pair[0]].ends[0], nearest[1] - nearest[0]
-        for j in np.flatnonzero(np.abs(steps) > least + DRIFTS * np.abs(near - nearest).sum(axis=0)).tolist():
-            x, y = (nodes.coordinate(axis) - at for axis, at in enumerate(setting.frame.to_user(corner)))
+        for j in np.flatnonzero(np.abs(steps) > DRIFTS * np.abs(near - nearest).sum(axis=0)).tolist():
             if {Partial(j, (0, 0)), Partial(j, (1, 1))} <= _partials(setting):
-                singular = nodes.function("atan2", y, x) * steps[j]
-                found.append(Jump(corner, points[pair, [0, 1]], normals[pair, [0, 1]], j, singular))
+                found.append(Jump(corner, points[pair, [0, 1]], normals[pair, [0, 1]], j, steps[j]))
     return found
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.geometry.panels import evenly
+from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import substitute, walk
 from pinnwright.problem.conditions import Selection
@@ -22,7 +23,7 @@ from pinnwright.problem.cores import unit_cores
 from pinnwright.problem.setting import Setting
 from pinnwright.results.asked import Asked
 from pinnwright.results.rough_places import ALONG_WALL, Jump, changes_of_condition, jumps_of, rough_leaves
-from pinnwright.results.variants import OFF_SURFACE, Variants
+from pinnwright.results.variants import OFF_SURFACE, SURVEY, Variants
 
 RAYS = 12  # pairs of opposite ones, toward a place
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
@@ -31,6 +32,7 @@ FLUX_APPROACH = (8.0, 2.0)  # such widths at which a singular flux is resolved
 SOURCE_APPROACH = (64.0, 32.0, 16.0, 8.0, 4.0)  # the same over the radius of a point source's core
 SOURCE_ROUNDING = 1e-13  # of the mean on such a shell
 AT_SOURCE = 2.0  # such radii: a search that passes nearer takes the source in
+LEAST_JUMP = 1e-6  # of an unknown's size: a smaller one may come of a number that is typed to seven digits
 AT_CORNER = 0.05  # of a cell's width: a point so near to a corner is at it, for all that the cell can tell
 # In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
 SHRUNK = 0.05
@@ -79,14 +81,20 @@ def _corners(field: Polynomials) -> Array:
 
 
 def _past_jumps(asked: Asked, time: float) -> Iterator[tuple[Jump, Asked]]:
-    """Yield each jump that an expression feels, and the expression with that singular part added to the slopes.
+    """Yield each jump that an expression feels, and the expression with the jump's singular part added to its slopes.
 
-    That then grows as the true one does, even if the jump is far too small for the solution to resolve.
+    That part is the step times the angle round the corner, but for a factor. The expression then grows as the true one
+    does, even if the jump is far too small for the solution to resolve.
     """
-    slopes = [leaf for leaf in rough_leaves(asked.expression, asked.setting) if leaf.value.axes]
-    for jump in jumps_of(asked.setting, time if asked.setting.timed else 0.0) if slopes else ():
-        felt = (leaf for leaf in slopes if leaf.value.unknown == jump.unknown)
-        if added := {own: own + reduce(derivative, own.value.axes, jump.singular) for own in felt}:
+    setting = asked.setting
+    slopes = [leaf for leaf in rough_leaves(asked.expression, setting) if leaf.value.axes]
+    for jump in jumps_of(setting, time if setting.timed else 0.0) if slopes else ():
+        felt = [leaf for leaf in slopes if leaf.value.unknown == jump.unknown]
+        sizes = np.abs(asked.of(nodes.unknown((), jump.unknown)).at(setting.scatter(SURVEY)))
+        if felt and abs(jump.step) > LEAST_JUMP * np.fmax.reduce(sizes):
+            x, y = (nodes.coordinate(axis) - at for axis, at in enumerate(setting.frame.to_user(jump.corner)))
+            singular = nodes.function("atan2", y, x) * jump.step
+            added = {own: own + reduce(derivative, own.value.axes, singular) for own in felt}
             yield jump, asked.of(substitute(asked.expression, added))
 
 
@@ -110,9 +118,11 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     """
     setting, variants, field = asked.setting, asked.variants, _polynomials(asked.variants, point[0, -1])
     is_rough = bool(rough_leaves(asked.expression, setting))
-    varying = (own for own in walk([asked.expression]) if own.free)
-    has_poles = any(own.exponent < 0 or own.op in ("tan", "log") for own in varying)
-    exact = [asked] if has_poles or (is_rough and field is None) else []
+    data = (own for own in walk([asked.expression]) if own.free and own.ops.isdisjoint({"u", "normal"}))
+    poles = (asked.of(own) for own in data if own.exponent < 0 or own.op in ("tan", "log"))
+    is_at_a_pole = any(_growth(own, point, APPROACH) for own in poles)
+    # Each of these holds the singular function itself, if there is one, and not polynomials in its place.
+    exact = [asked] if is_at_a_pole or (is_rough and field is None) else []
     for jump, singular in _past_jumps(asked, point[0, -1]):
         exact += [singular] if np.abs(jump.corner - point[0, :2]).max() < APPROACH[-1] else []
     if any(_growth(own, point, APPROACH) for own in exact):
