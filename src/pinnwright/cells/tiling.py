@@ -250,13 +250,14 @@ def narrowest(partition: Partition) -> float:
 
 
 def _aligned(partition: Partition, lows: Array, highs: Array, places: Array) -> Array:
-    """Move the (tiles, d) places of some cuts a little, to where their neighbours' cuts are likely to be.
+    """Move the (tiles, d) places of some cuts in a solid, to where their neighbours' cuts are likely to be.
 
     That is a plane of the geometry if one is near, and else the simplest binary fraction of the way between two such.
-    Cuts that do not line up leave many small faces, and a front costs the cube of their number.
+    Cuts that do not line up leave many small faces, and a front costs the cube of their number. In the plane that
+    is too little to matter.
     """
     found, reaches = places.copy(), LEEWAY * np.minimum(places - lows, highs - places)
-    for axis in range(places.shape[1]) if places.shape[1] > 1 else ():
+    for axis in range(places.shape[1]) if places.shape[1] == 3 else ():
         ends = partition.low[axis], partition.high[axis]
         given = [seam.extents[0, 0, axis] for seam in partition.seams if seam.axis == axis]
         planes = np.unique(np.clip([*ends, *given], *ends))
