@@ -86,7 +86,9 @@ def answer_errors(
     is_peak = np.array([each.way != 0 for each in functionals])
     excess[is_peak] = excess[is_peak].clip(0, max(PEAK_EXCESS, found.error / goal))
     is_stress = [each.point is not None and any(by.axes for _, by in each.terms.keys) for each in functionals]
-    coarse = _coarse_cells(system, state, loads[is_stress])
+    coarse = _coarse_cells(system, state, loads[is_peak])
+    coarse[own.indicators.singular[0]] = False  # A peak at a corner only grows.
+    coarse |= _coarse_cells(system, state, loads[is_stress])
     if not (excess > 1).any():
         return np.zeros((0, 1)), coarse
     adjoints = inverse(loads[excess > 1], transpose=True)
