@@ -1,4 +1,4 @@
-"""The figures in docs/methods.md: the papers' three methods with their defaults, and the exact kernel's cost.
+"""The figures in docs/performance.md: the papers' three methods with their defaults, and the exact kernel's cost.
 
 Run as `taskset -c 0 python benchmarks/papers.py`. Times are CPU seconds of the fit, compilation included.
 """

@@ -51,7 +51,8 @@ def run_of(
     progress: Progress = None,
 ) -> Run:
     """An option that is None comes from the problem's [solver] table, or else from `DEFAULTS`."""
-    given = {key: value for key, value in locals().items() if key in DEFAULTS and value is not None}
+    given = {"tol": tol, "answer_tol": answer_tol, "max_seconds": max_seconds, "seed": seed, "device": device}
+    given = {key: value for key, value in given.items() if value is not None}
     check_problem(problem)
     began, stated = time.perf_counter(), problem.spec.solver | given
     found = DEFAULTS | stated

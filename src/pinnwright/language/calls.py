@@ -50,10 +50,8 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
         return scope.data.call(name, target, args, scope.names)
     items = np.ravel(functions.numeric(target))
     words = set(re.findall(r"\w+", str(scope.let.get(name, ""))))  # a formula may be constant by chance
-    is_constant = all(unperturbed(own).is_number for own in items) and not words & {
-        *scope.axes,
-        *scope.unknowns,
-    }
+    varying = {*scope.axes, *scope.unknowns}
+    is_constant = all(unperturbed(own).is_number for own in items) and words.isdisjoint(varying)
     if is_constant or all(own.op == "coordinate" for own in items):
         raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
     place = _location(scope, args, named)

@@ -281,9 +281,8 @@ class Boundary:
                 axis = condition.axis
                 covered[i] = (np.abs(normals[:, axis]) > ALONG_AXIS) & (np.abs(points[:, axis]) > 1 - NEAR)
             elif condition.place == "elsewhere":
-                covered[i] = ~covered[[self._gives_way(condition, own) for own in self.conditions]].any(
-                    axis=0
-                )
+                before = [self._gives_way(condition, own) for own in self.conditions]
+                covered[i] = ~covered[before].any(axis=0)
             else:
                 covered[i] = selected(condition.test)
             covered[i] &= ~selected(condition.spared)

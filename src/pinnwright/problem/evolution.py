@@ -29,7 +29,7 @@ from pinnwright.problem.starts import SURVEY
 from pinnwright.problem.statement import Statement
 
 INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
-MOVING = "The part of {} moves, and the steps hold it still. Put its test in the data, as a steep `tanh`."
+MOVING = "The part of {} moves, and the steps hold it still. Put its test in the data, with `where`."
 MET = 1e-6  # of its terms: an initial condition that is missed by more has not been solved
 
 

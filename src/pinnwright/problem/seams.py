@@ -265,9 +265,8 @@ def _trimmed(seams: list[Seam], test: Node, frame: Frame) -> list[Seam]:
         return seams
     middles = np.stack(np.meshgrid(*map(_middles, edges), indexing="ij"), axis=-1)
     truth, *levels = Program.of([test, *levels_of([test])]).table(frame.to_user(middles.reshape(-1, dim)))
-    if np.isnan(
-        levels
-    ).any():  # as of a root before the first time, which says nothing of the block's other end
+    # A root may have no value before the first time, which says nothing of the block's other end.
+    if np.isnan(levels).any():
         return seams
     truth = truth.reshape(middles.shape[:-1])
     found = []

@@ -55,9 +55,8 @@ TRIAL_WORK, MOST_WORK, NEARLY_DONE = 4.0, 25.0, 0.7
 WORK_FLOPS = 2e9  # of factorisations, in a unit of work
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
-STRAYING = (
-    30.0  # times its distance in the step before, or the allowed error: a companion that is further has leapt
-)
+# Times its distance in the step before, or the allowed error: a companion that is further has leapt.
+STRAYING = 30.0
 # An unknown has faded if it is under so many aims of its peak, and under that share of it.
 FADED, MOST_FADED = 10.0, 1e-3
 FADED_RENEWAL = 0.02  # of the span: how often the Jacobian is renewed meanwhile

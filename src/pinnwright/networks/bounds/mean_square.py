@@ -130,9 +130,8 @@ def exit_weights(shape: Shape, value: Part, conormal: Array, inside: Rows, flux:
     lengths = np.linalg.norm(normals, axis=1)
     slopes = np.full(len(value), np.inf)
     if isinstance(shape, Ellipsoid) and shape.dim > 1:
-        zero = np.zeros(
-            shape.dim
-        )  # In unit coordinates it is the unit ball, and the depth is (1 - |x|²) / 2.
+        # In unit coordinates it is the unit ball, and the depth is (1 - |x|²) / 2.
+        zero = np.zeros(shape.dim)
         slopes[:] = _least_slope(Wall(zero, zero - 0.5, zero, 0.5), 0.5, inside, flux)
     else:
         everywhere = np.concatenate([inside.points, flux.points, value.points])

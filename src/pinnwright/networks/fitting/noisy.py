@@ -28,9 +28,7 @@ SLOWING = 4  # the next fit is expected to take this many times as long as the l
 NOISELESS = 1e-6  # a relative error at which the samples are plainly exact
 CONFIDENCE = 2.5  # standard deviations of the effect of noise in the data: often one mode carries nearly all
 NOISE_BAR_SAFETY = 1.3  # beyond those, for the few random fields that stand for the noise
-UNBALANCED_BY = (
-    5.0  # standard deviations, by which sources and fluxes may fail to balance through noise alone
-)
+UNBALANCED_BY = 5.0  # standard deviations, by which noise alone may keep sources and fluxes from balancing
 TOO_FEW = "The samples are too few to resolve the data. Measure at more points."
 UNBALANCED = (
     "Sources and fluxes fail to balance by more than the noise explains, so there may be no solution."
