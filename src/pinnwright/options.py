@@ -55,7 +55,7 @@ def run_of(
     given = {key: value for key, value in given.items() if value is not None}
     check_problem(problem)
     began, stated = time.perf_counter(), problem.spec.solver | given
-    found = DEFAULTS | stated
+    found: dict[str, Any] = DEFAULTS | stated
     _check_options(problem, found)
     if progress and not (progress is True or callable(progress)):
         raise ProblemError(f"`progress` is True, or a function of a line of text, not {quote(progress)}.")

@@ -1,8 +1,8 @@
 """The error of a solution, as the larger of two measures.
 
-- The *prediction* is the response to the cells' roughness (see `indicators.py`), with what each cell lacks itself. It
-  costs one solve, and steers every round. It is multiplied by how far the last refinement moved the solution, over
-  how far the prediction fell.
+- The *prediction* is the response to the cells' roughness (see `indicators.py`), and in a solid what each cell lacks
+  itself. It costs one solve, and steers every round. It is multiplied by how far the last refinement moved the
+  solution, over how far the prediction fell.
 - The *distances* to the solutions of one and two degrees less are taken once the prediction is small enough, and
   extrapolated by their ratio, and by the decay of the series.
   Those solutions have coarser Gauss rules, so the distances hold the error of quadrature.
@@ -142,13 +142,28 @@ class Estimate:
     def local_squares(self) -> Array:
         """(cells,): each one's part in the square of the relative error, by what its own polynomials lack.
 
-        That is its layers, and the degree that would follow its highest. Neither has much energy along a long cell.
+        That is its layers, and the degree that would follow its highest. Neither has much energy along a solid's long
+        cell, so the response misses them. In the plane, where degrees are higher, counting them gained nothing.
         """
         space, (wanted, count) = self.fit.system.space, self.sizes.shape
+        if space.dim < 3:
+            return np.zeros(len(space.shares))
         series = self.fit.on_cells[:wanted, :, :count].swapaxes(0, 1)
         below, top = by_degree(series, space.degree, space.dim)[-2:]
         following = top * np.fmin(SLOWEST_DECAY**2, top / below) * self.weights[:, None]
-        return ((following + self.layers[..., :count]) / self.sizes**2).sum(axis=2).max(axis=1) * space.shares
+        return self._by_cell(following + self.layers[..., :count])
+
+    @cached_property
+    def layer_squares(self) -> Array:
+        """(cells,): the same by its layers alone."""
+        return self._by_cell(self.layers[..., : self.sizes.shape[1]])
+
+    @property
+    def in_layers(self) -> float:
+        return float(np.sqrt(self.layer_squares.sum()))
+
+    def _by_cell(self, mean_squares: Array) -> Array:
+        return (mean_squares / self.sizes**2).sum(axis=2).max(axis=1) * self.fit.system.space.shares
 
     @cached_property
     def prediction(self) -> float:
@@ -188,7 +203,7 @@ class Estimate:
     def error(self) -> float:
         pairs = zip(self.lower_factors, self.lower, strict=True)
         by_distance = max((factor * own.distance for factor, own in pairs), default=0.0)
-        return SAFETY * max(by_distance, self.predicted_factor * self.prediction) + self.floor
+        return SAFETY * max(by_distance, self.predicted_factor * self.prediction, self.in_layers) + self.floor
 
     def after(self, before: Estimate, moved: float) -> Estimate:
         """Return the estimate with the measure from the last refinement, which `moved` the solution by about the error

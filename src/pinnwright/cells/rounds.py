@@ -171,7 +171,7 @@ class Round:
     def error_shares(self) -> Array:
         """Return each cell's share of the error: by what it lacks itself, and by what its roughness causes."""
         found = self.estimate
-        local = found.local_squares * found.predicted_factor**2
+        local = np.maximum(found.local_squares * found.predicted_factor**2, found.layer_squares)
         caused = max(((found.error - found.floor) / SAFETY) ** 2 - local.sum(), 0.0)
         squares = local + caused * self.shares
         return squares / squares.sum() if 0 < squares.sum() < np.inf else self.shares

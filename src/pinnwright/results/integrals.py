@@ -34,7 +34,7 @@ ON_CURVES = ON_CELLS._replace(share=1e-4)
 # On a curve, a call of the network costs more than its points.
 ON_PATCH = {
     1: (Effort(0.0, 1e-6, 15_000, parts=8), Effort(0.1, 1e-13, 15_000)),
-    2: (Effort(0.0, 1e-4, 4_000), Effort(0.2, 1e-13, 90_000)),
+    2: (Effort(0.0, 1e-5, 6_000), Effort(0.2, 1e-13, 90_000)),
     3: (Effort(0.0, 1e-4, 0), Effort(0.2, 1e-13, 180_000)),
 }
 # The accuracy, budget and overhead by dimension. Each further one makes a rule that is cut some ten times dearer.

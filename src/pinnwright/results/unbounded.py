@@ -36,6 +36,7 @@ LEAST_JUMP = 1e-6  # of an unknown's size: a smaller one may come of a number th
 AT_CORNER = 0.05  # of a cell's width: a point so near to a corner is at it, for all that the cell can tell
 # In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
 SHRUNK = 0.05
+OPENED = 0.25  # of a ball: if the domain fills so much more of a wider one, the wall is that of a small hole
 AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
 # Of the width of a cell: the size of such a ball, where the cell has not closed in on the edge.
 BESIDE_EDGE = 0.3
@@ -138,8 +139,10 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     if is_at_corner.any() and bar > NOTICEABLE * size:
         return np.inf
     is_steady = setting.spec.time is None  # A step is not as long as a cell is wide.
-    can_tell = is_steady and (width <= SHRUNK or _is_at_an_edge(setting, place, AT_EDGE))
-    if can_tell and 0 < FOLLOWED * _growth(asked, point, [width * own for own in CELL_APPROACH]) < bar:
+    radii = [width * own for own in CELL_APPROACH]
+    is_beside_a_hole = _filled(setting, place, radii[0]) > _filled(setting, place, radii[-1]) + OPENED
+    can_tell = (width <= SHRUNK and not is_beside_a_hole) or _is_at_an_edge(setting, place, AT_EDGE)
+    if is_steady and can_tell and 0 < FOLLOWED * _growth(asked, point, radii) < bar:
         return np.inf
     bar = max(peak_bar, bar * _is_at_an_edge(setting, place, BESIDE_EDGE * width))
     time = point[0, -1] if setting.timed else None
@@ -147,12 +150,17 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     return (WIDENING - 1) * bar if is_open else 0.0
 
 
-def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:
-    """Whether the domain fills neither all nor half of a ball round a point."""
+def _filled(setting: Setting, place: Array, radius: float) -> float:
+    """Return the share of a ball round a point that the domain fills."""
     directions = 2 * evenly(EDGE_PROBES, setting.space_dim) - 1
     near = place[:, : setting.space_dim] + radius * np.vstack([directions, -directions])
-    share = np.mean(setting.body.shape.level(near) < 0)
-    return bool(share < 1 and abs(share - 0.5) > 0.05)
+    return float(np.mean(setting.body.shape.level(near) < 0))
+
+
+def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:
+    """Say whether the domain fills neither all nor half of a ball round a point."""
+    share = _filled(setting, place, radius)
+    return share < 1 and abs(share - 0.5) > 0.05
 
 
 def is_passed(asked: Asked, top: Array) -> bool:

@@ -372,7 +372,7 @@ class Refinement:
     def _stalled(self, found: Estimate) -> Reason:
         if found.predicted_factor > CLEAR:  # The earlier predictions missed something.
             self._errors.clear()
-        self._errors.append(found.prediction + found.floor)
+        self._errors.append(max(found.prediction, found.in_layers) + found.floor)
         if found.floor > self.goal and found.floor > found.prediction:
             return "rounding"
         earlier, recent = self._errors[:-PATIENCE], self._errors[-PATIENCE:]
