@@ -323,3 +323,21 @@ def test_a_mixed_derivative_in_ten_dimensions_is_that_of_the_harmonic_polynomial
     problem = pw.Problem("laplace(u) = 0", "cube(dim=10)", "u = 3*x0*x1 + x2")
     answer = pw.solve(problem, tol=1e-8).ask("mean(diff(u, x0, x1))")
     assert abs(answer.value - 3) <= answer.error < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
+@pytest.mark.parametrize(
+    ("other", "is_apart"),
+    [
+        ("ball([3, 0, 0, 0], 1)", True),
+        ("ball([1.6, 1.6, 0, 0], 1)", True),
+        ("ball([1.5, 0, 0, 0], 1)", False),
+        ("cube(dim=4, side=[0.4, 2])", False),
+    ],
+)
+def test_a_part_whose_level_nothing_fixes_is_not_solved(other, is_apart):
+    conditions = ["u = x0 on x0 < 0", "dn(u) = normal[0] elsewhere"]
+    problem = pw.Problem("laplace(u) = 0", f"ball([0, 0, 0, 0], 1) | {other}", conditions)
+    report = pw.solve(problem, tol=1e-4).report
+    assert (report.verdict == "solved") != is_apart
+    assert ("separate part" in report.message) == is_apart

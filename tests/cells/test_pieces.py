@@ -92,3 +92,17 @@ def test_two_refinements_of_one_tree_do_not_share_what_is_known_of_their_boxes()
         mesh = mesher.mesh(tree, 10)
         assert mesh.inside.weights.sum() == pytest.approx(np.pi, rel=1e-5)
         assert mesh.walls.weights.sum() == pytest.approx(2 * np.pi, rel=1e-5)
+
+
+def test_the_cuts_of_a_solid_line_up_and_stay_near_where_they_are_asked():
+    solid = partition("x < 0.3", "cube(dim=3, side=[-1, 1])")
+    tree, rng = first_tree(solid, Corners.of(solid, 2)), np.random.default_rng(0)
+    for _ in range(2):
+        tiles = tree.tiles
+        finer = split_tiles(tree, solid, tiles, rng.uniform(0.42, 0.58, (len(tiles), 3)))
+        assert finer.widths[finer.tiles].prod(axis=1).sum() == pytest.approx(tree.widths[0].prod())
+        shares = finer.widths[finer.tiles].min(axis=0) / tree.widths[tiles].min(axis=0)
+        assert (shares > 0.25).all()
+        tree = finer
+    planes = [len(np.unique(tree.lows[tree.tiles, axis].round(12))) for axis in range(3)]
+    assert np.prod(planes) == len(tree.tiles)  # so each face has one neighbour

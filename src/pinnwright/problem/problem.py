@@ -30,6 +30,7 @@ from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.gaps import narrow_gaps
 from pinnwright.problem.jump_checks import check_jumps, refuse_sharp_tests, sharp_tests
 from pinnwright.problem.layout import Layout
+from pinnwright.problem.loose_parts import loose_parts
 from pinnwright.problem.mentions import refuse_misleading_notation, refuse_misplaced_keys
 from pinnwright.problem.pencil import Pencil, at_value
 from pinnwright.problem.problem_file import read_file
@@ -138,7 +139,7 @@ class Problem(Layout):
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
         checks.check_data(statement, self.walls)
         checks.refuse_inner_integrals(statement, self.walls)
-        self.doubts += narrow_gaps(statement.setting)
+        self.doubts += narrow_gaps(statement.setting) + loose_parts(statement, self.walls)
         if self.is_linear_scalar:
             self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
         else:
