@@ -551,3 +551,11 @@ def test_a_drive_whose_kinks_and_jumps_have_no_test_is_followed(wave, formula):
     solution = pw.solve(problem, tol=1e-2, max_seconds=200)
     found, truth = solution.ask("u(1)"), np.mean(formula(t) * np.exp(2 * t - 2))
     assert solution.report.verdict == "solved" and abs(found.value - truth) <= found.error + 3e-6
+
+
+def test_the_slope_of_a_thermal_wave_is_steep_but_finite():
+    wave = "1j*6e7*T = 1e-4*laplace(T)", "box(r=[0, 0.05])", ["T = 1 on r == 0.05"]
+    answer = solved(*wave, tol=1e-2, unknown="T", axisymmetric="r").ask("T_r(0.05)")
+    k = np.sqrt(6e11j)
+    right = k * special.ive(1, 0.05 * k) / special.ive(0, 0.05 * k)
+    assert abs(answer.value + 1j * answer.imag - right) <= answer.error < 0.05 * abs(right)

@@ -142,8 +142,10 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     radii = [width * own for own in CELL_APPROACH]
     is_beside_a_hole = _filled(setting, place, radii[0]) > _filled(setting, place, radii[-1]) + OPENED
     can_tell = (width <= SHRUNK and not is_beside_a_hole) or _is_at_an_edge(setting, place, AT_EDGE)
-    if is_steady and can_tell and 0 < FOLLOWED * _growth(asked, point, radii) < bar:
-        return np.inf
+    if is_steady and can_tell and (growth := _growth(asked, point, radii)):
+        rest = np.fmin.reduce(np.abs(values[0] - asked.at(_shells(setting, point, True, radii)[-1])))
+        if FOLLOWED * np.fmax(growth, rest) < bar:
+            return np.inf
     bar = max(peak_bar, bar * _is_at_an_edge(setting, place, BESIDE_EDGE * width))
     time = point[0, -1] if setting.timed else None
     is_open = bar > UNSETTLED * size and 0 < variants.usual_size(asked.program, time) < size
