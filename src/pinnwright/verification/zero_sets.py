@@ -24,7 +24,8 @@ MOST_LEVELS = 24  # more come from tables, whose pieces are continuous
 def _with_slope(level: Level, points: Array, axes: int) -> tuple[Array, Array]:
     shifts = STEP * np.eye(axes, points.shape[1])
     values = level(np.concatenate([points, *(points + shifts[:, None])])).reshape(axes + 1, -1)
-    return values[0], (values[1:] - values[0]).T / STEP
+    with np.errstate(invalid="ignore"):  # at a pole
+        return values[0], (values[1:] - values[0]).T / STEP
 
 
 def onto(level: Level, points: Array, axes: int, along: Level | None = None) -> Array:
