@@ -272,11 +272,10 @@ class Indicators:
         least = np.full(len(distinct), np.inf)
         np.minimum.at(least, which.ravel(), sizes)
         is_strong = np.bincount(which.ravel(), self.corners.is_strong[corners]) > 0
-        live, toward = self._live(tree), Corners(distinct, least, is_strong)
-        touching = live[
-            np.unique(toward.touching(tree.lows[live], tree.highs[live], self.partition.touch)[0])
-        ]
-        tree = split_at_vertices(tree, self.partition, self.corners, touching)
+        if mesh.dim == 3:
+            live, toward = self._live(tree), Corners(distinct, least, is_strong)
+            touching, _ = toward.touching(tree.lows[live], tree.highs[live], self.partition.touch)
+            tree = split_at_vertices(tree, self.partition, self.corners, live[np.unique(touching)])
         return graded(tree, self.partition, self._live(tree), distinct, least, is_strong)
 
     def _live(self, tree: Tree) -> Array:

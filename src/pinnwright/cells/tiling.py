@@ -300,7 +300,7 @@ def split_at_vertices(tree: Tree, partition: Partition, corners: Corners, tiles:
         point, axis = np.unravel_index(np.argmax(depths), depths.shape)
         return int(axis), points[point, axis]
 
-    return _split_by(cut, tree, tiles) if len(partition.low) == 3 else tree
+    return _split_by(cut, tree, tiles)
 
 
 def graded(

@@ -148,6 +148,12 @@ class Setting:
         zero = self.frame.to_unit(np.zeros(self.dim))[space.radial]
         return space.radial if zero > -1 - ON_BOUNDARY else None
 
+    def most_measure(self, kind: str) -> float:
+        """Return the most that a kind of functional multiplies a mean by: the box's volume, or its faces' area."""
+        sides = 2 * self.frame.scale[: self.space_dim]
+        measures = {"integral": sides.prod(), "boundary_integral": 2 * (sides.prod() / sides).sum()}
+        return float(measures.get(kind, 1.0))
+
     @property
     def user_box(self) -> Array:
         """The low and the high corner of the domain and the span, in the user's coordinates."""

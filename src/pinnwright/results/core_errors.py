@@ -40,7 +40,7 @@ def spreading_error(asked: Asked, value: float, top: Array | None) -> float:
     for core in _cores(setting, asked.fixed.get(setting.dim - 1, 1.0)):
         total += abs(value) * (_rounding(core, setting) + _absorbed(core, asked.variants))
         if core.is_release:
-            total += _blur(core, asked, _scattered(asked)).mean() * _volume(asked)
+            total += _blur(core, asked, _scattered(asked)).mean() * asked.setting.most_measure(asked.kind)
         elif asked.is_integral and not is_impulse(core, setting):
             total += _in_an_integral(core, asked)
         elif asked.fixed.keys() >= set(core.axes):
@@ -101,7 +101,9 @@ def _drift(impulse: Core, asked: Asked) -> float:
     times = [time, *np.clip(time + length * REACH * np.array([-1, 1, 2]), start + length, 1)]
     moved = (replace(asked, fixed=asked.fixed | {axis: own}) for own in times)
     found = [integral(own)[0][0] if own.is_integral else _values(own, _scattered(own))[0] for own in moved]
-    usual = np.abs(_about(EVERYWHERE, replace(asked, fixed={}))).mean() * _volume(asked)
+    usual = np.abs(_about(EVERYWHERE, replace(asked, fixed={}))).mean() * asked.setting.most_measure(
+        asked.kind
+    )
     return float(np.ptp(found)) if np.ptp(found) <= NOTICEABLE * max(np.abs(found).max(), usual) else np.inf
 
 
@@ -148,13 +150,6 @@ def _scattered(asked: Asked, count: int = SAMPLES) -> Array:
     return asked.scatter(count)[: None if asked.is_free.any() else 1]
 
 
-def _volume(asked: Asked) -> float:
-    """The most that a functional multiplies a mean by: the volume of the domain's box, or the area of its faces."""
-    sides = 2 * asked.setting.frame.scale[: asked.setting.space_dim]
-    measures = {"integral": sides.prod(), "boundary_integral": 2 * (sides.prod() / sides).sum()}
-    return float(measures.get(asked.kind, 1.0))
-
-
 def _blur(core: Core, asked: Asked, points: Array) -> Array:
     """At each point, what the kernel of a release does to a quantity: a 32nd of its fourth differences."""
     found, setting = np.zeros(len(points)), asked.setting
@@ -178,7 +173,7 @@ def _in_an_integral(core: Core, asked: Asked) -> float:
         return 0.0
     near = float(np.prod(REACH * np.array(core.radii))) * np.abs(_about(core, asked)).max()
     typical = np.abs(_about(EVERYWHERE, asked)).mean()
-    return np.inf if near > NOTICEABLE * typical > 0 else near * _volume(asked)
+    return np.inf if near > NOTICEABLE * typical > 0 else near * asked.setting.most_measure(asked.kind)
 
 
 def _about(core: Core, asked: Asked) -> Array:

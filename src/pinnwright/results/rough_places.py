@@ -73,7 +73,7 @@ def _conditions(setting: Setting) -> list[Condition]:
 @functools.lru_cache(maxsize=4)
 def _cut_body(setting: Setting) -> Body:
     """Return the domain, whose boundary in the plane is cut wherever a condition or its data change."""
-    conditions = [own for own in _conditions(setting) if own.place in ("boundary", "elsewhere")]
+    conditions = [own for own in _conditions(setting) if own.is_on_walls]
     levels = levels_of([own.test for own in conditions] + regions.switches(own.node for own in conditions))
     in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
     return setting.body.cut_by([regions.level_function(level, setting.frame) for level in in_space])

@@ -138,11 +138,8 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     is_at_corner = np.abs(place - place.clip(lows, highs)).max(axis=1) < AT_CORNER * width
     if is_at_corner.any() and bar > NOTICEABLE * size:
         return np.inf
-    is_steady = setting.spec.time is None  # A step is not as long as a cell is wide.
     radii = [width * own for own in CELL_APPROACH]
-    is_beside_a_hole = _filled(setting, place, radii[0]) > _filled(setting, place, radii[-1]) + OPENED
-    can_tell = (width <= SHRUNK and not is_beside_a_hole) or _is_at_an_edge(setting, place, AT_EDGE)
-    if is_steady and can_tell and (growth := _growth(asked, point, radii)):
+    if _can_tell_growth(setting, place, width) and (growth := _growth(asked, point, radii)):
         rest = np.fmin.reduce(np.abs(values[0] - asked.at(_shells(setting, point, True, radii)[-1])))
         if FOLLOWED * np.fmax(growth, rest) < bar:
             return np.inf
@@ -150,6 +147,16 @@ def error_at_a_point(asked: Asked, point: Array, peak_bar: float = 0.0) -> float
     time = point[0, -1] if setting.timed else None
     is_open = bar > UNSETTLED * size and 0 < variants.usual_size(asked.program, time) < size
     return (WIDENING - 1) * bar if is_open else 0.0
+
+
+def _can_tell_growth(setting: Setting, place: Array, width: float) -> bool:
+    """Say whether a steady growth toward a place, across a cell of some width, would be that of a singularity."""
+    if setting.spec.time is not None:  # A step is not as long as a cell is wide.
+        return False
+    if _is_at_an_edge(setting, place, AT_EDGE):
+        return True
+    far, near = width * CELL_APPROACH[0], width * CELL_APPROACH[-1]
+    return width <= SHRUNK and _filled(setting, place, far) <= _filled(setting, place, near) + OPENED
 
 
 def _filled(setting: Setting, place: Array, radius: float) -> float:

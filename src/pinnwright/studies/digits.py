@@ -143,11 +143,9 @@ def _allowed(query: Query, solution: Solution, share: float) -> float:
         j, axes = leaf.value
         at[leaf] = components(solution.field)[j].apply(setting.frame.unit_rows(Rows.derivative(points, axes)))
         changes[leaf] = share * max(_size(at[leaf]), sizes[j] / (widths[list(axes)] / 2).prod())
-    space = widths[: setting.space_dim]
-    extents = {"integral": space.prod(), "boundary_integral": 2 * (space.prod() / space).sum()}
     for node in query.functionals:
         kind = "at" if node.op == "at" else node.value[0]
-        extent = extents.get(kind, 1.0)
+        extent = setting.most_measure(kind)
         change = _change(node.args[:1], at, changes, setting.frame.to_user(points), share)
         # An integrand may cancel itself. But one with a pole could be off by any amount, which proves nothing.
         is_local = node.op != "integral" or divisors_of(node.args[:1])
